@@ -4,7 +4,7 @@ use super::hints::{Topic, advise};
 use super::{Report, Sources};
 use crate::output::{CellError, MACHINE_FAULT};
 use warpbook_compiler::{CompileError, Diagnostic};
-use warpbook_messages::SourceLine;
+use warpbook_model::SourceLine;
 
 pub fn cuda_report(diagnostic: &Diagnostic, sources: &Sources) -> Report {
     let span = |at: &Option<SourceLine>| sources.cuda(at.as_ref()?);

@@ -4,7 +4,7 @@ use super::hints::{Topic, advise};
 use super::{Origin, Report, Sources, Span};
 use crate::output::Bundle;
 use serde_json::{Value, json};
-use warpbook_messages::{Dim3, Finding, Location, Place, Severity};
+use warpbook_model::{Dim3, Finding, Location, Place, Severity};
 
 pub const MIME_TYPE: &str = "application/vnd.warpbook.finding+json";
 

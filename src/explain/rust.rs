@@ -10,8 +10,8 @@ use regex::Regex;
 use serde_json::Value;
 use std::rc::Rc;
 use std::sync::LazyLock;
-use warpbook_messages::Site;
-use warpbook_messages::cell::{Stop, Unread};
+use warpbook_ipc::cell::{Stop, Unread};
+use warpbook_model::Site;
 
 /// Takes warpbook's and evcxr's own words out of the compiler's.
 fn tidy(text: &str) -> String {

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::fmt;
 use std::ops::Range;
 use std::rc::Rc;
-use warpbook_messages::{Place, Site, SourceLine};
+use warpbook_model::{Place, Site, SourceLine};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Origin {

@@ -6,8 +6,8 @@ use super::{Signature, invalid};
 use object::LittleEndian as Le;
 use object::elf::{ET_EXEC, FileHeader64, SHT_SYMTAB, STT_FUNC};
 use object::read::elf::{FileHeader, ProgramHeader, SectionHeader, Sym};
-use warpbook_messages::image::Slot;
-use warpbook_messages::{ErrorCode, Failure};
+use warpbook_model::image::Slot;
+use warpbook_model::{ErrorCode, Failure};
 
 const MACHINE_CUDA: u16 = 190;
 /// In a symbol's `st_other`.

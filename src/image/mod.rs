@@ -5,8 +5,10 @@ pub mod ptx;
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
-use warpbook_messages::image::{Entry, Image, Slot};
-use warpbook_messages::{DataType, ErrorCode, Failure, Kernel, KernelId, Module, ModuleId, Parameter};
+use warpbook_model::image::{Entry, Image, Slot};
+use warpbook_model::{
+    CompiledKernel, CompiledModule, DataType, ErrorCode, Failure, KernelId, ModuleId, Parameter,
+};
 
 const FATBIN_MAGIC: [u8; 4] = 0xBA55_ED50_u32.to_le_bytes();
 
@@ -72,7 +74,7 @@ fn describe(
     cubin: Option<&[u8]>,
     signatures: Vec<Signature>,
 ) -> (Image, Vec<Entry>) {
-    let module = Arc::new(Module {
+    let module = Arc::new(CompiledModule {
         id: ModuleId(id((ptx, cubin))),
         ptx: ptx.into(),
         debug_ptx: rehearsed.map(Into::into),
@@ -85,7 +87,7 @@ fn describe(
         data_type: DataType::Opaque { name: slot.to_string(), size: slot.size() },
     };
     let entry = |(entry, slots): Signature| {
-        let kernel = Kernel {
+        let kernel = CompiledKernel {
             id: KernelId(id((module.id, &entry))),
             name: short_name(&entry),
             debug_entry: entry.clone(),

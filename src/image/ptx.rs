@@ -2,8 +2,8 @@
 
 use super::Signature;
 use regex::Regex;
-use warpbook_messages::image::Slot;
-use warpbook_messages::{ErrorCode, Failure};
+use warpbook_model::image::Slot;
+use warpbook_model::{ErrorCode, Failure};
 use warpbook_ptx::{Class, Module, Space, Variable};
 
 fn capture<'t>(pattern: &str, text: &'t str) -> Option<&'t str> {

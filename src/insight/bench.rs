@@ -5,8 +5,8 @@ use super::page::{Entry, Page, Tone};
 use super::peak::Peak;
 use crate::output::Bundle;
 use warpbook_charts::wording::{counted, number};
-use warpbook_messages::profile::SECTOR_BYTES;
-use warpbook_messages::trial::{Labelled, Timing};
+use warpbook_model::profile::SECTOR_BYTES;
+use warpbook_model::trial::{Labelled, Timing};
 
 pub const NO_GPU_TIME: &str = "There is no GPU time: these are counts from the simulator.";
 

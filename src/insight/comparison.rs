@@ -6,8 +6,8 @@ use super::page::{Entry, Page, Tone};
 use super::peak::Peak;
 use crate::output::Bundle;
 use warpbook_charts::wording::{count, number};
-use warpbook_messages::plot::{Axis, Body, Figure, Sample, Series, Style};
-use warpbook_messages::trial::{Comparison, Labelled, Measurement};
+use warpbook_model::plot::{Axis, Body, Figure, Sample, Series, Style};
+use warpbook_model::trial::{Comparison, Labelled, Measurement};
 
 type Cost = (&'static str, fn(&Measurement) -> u64);
 

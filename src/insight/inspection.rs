@@ -6,9 +6,9 @@ use crate::explain::{Sources, Span};
 use crate::output::Bundle;
 use std::collections::BTreeMap;
 use warpbook_charts::wording::{count, counted, number};
-use warpbook_messages::Dim3;
-use warpbook_messages::profile::{Action, Line, Profile, Space, Traffic, WarpRequest};
-use warpbook_messages::trial::{Labelled, Launches, Measurement};
+use warpbook_model::Dim3;
+use warpbook_model::profile::{Action, Line, Profile, Space, Traffic, WarpRequest};
+use warpbook_model::trial::{Labelled, Launches, Measurement};
 
 const MOST_VERDICTS: usize = 8;
 const MOST_REQUESTS: usize = 3;

@@ -16,7 +16,7 @@ pub use inspection::inspection_bundles;
 
 use crate::explain::Sources;
 use crate::output::Bundle;
-use warpbook_messages::Finding;
+use warpbook_model::Finding;
 
 /// The picture that follows a race's finding.
 pub fn race_bundle(finding: &Finding, sources: &Sources) -> Option<Bundle> {

@@ -1,6 +1,6 @@
 //! The most that a card can do, worked out from its clocks.
 
-use warpbook_messages::device::Properties;
+use warpbook_model::device::Properties;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Peak {

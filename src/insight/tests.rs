@@ -1,9 +1,9 @@
 //! The wording of verdicts.
 
 use super::verdicts::verdicts;
-use warpbook_messages::profile::{Action, Array, Counts, Line, Profile, Space, Traffic, WarpRequest};
-use warpbook_messages::trial::Launches;
-use warpbook_messages::{DataType, DeviceAddress, Dim3, Scalar, Shape, SourceLine};
+use warpbook_model::profile::{Action, Array, Counts, Line, Profile, Space, Traffic, WarpRequest};
+use warpbook_model::trial::Launches;
+use warpbook_model::{DataType, DeviceAddress, Dim3, Scalar, Shape, SourceLine};
 
 const FLOAT: DataType = DataType::Scalar(Scalar::F32);
 

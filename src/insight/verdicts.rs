@@ -2,9 +2,9 @@
 
 use std::collections::HashMap;
 use warpbook_charts::wording::{count, counted, number};
-use warpbook_messages::profile::{Action, Array, Line, SECTOR_BYTES, Space, Traffic, WarpRequest};
-use warpbook_messages::trial::Launches;
-use warpbook_messages::{DataType, Dim3};
+use warpbook_model::profile::{Action, Array, Line, SECTOR_BYTES, Space, Traffic, WarpRequest};
+use warpbook_model::trial::Launches;
+use warpbook_model::{DataType, Dim3};
 
 const LANES: u64 = 32;
 

@@ -2,7 +2,7 @@
 
 use super::arguments::Flag;
 use serde::{Deserialize, Serialize};
-use warpbook_messages::device::Properties;
+use warpbook_model::device::Properties;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Target {

@@ -6,7 +6,7 @@ use regex::Regex;
 use std::path::Path;
 use std::sync::LazyLock;
 use warpbook_compiler::{Diagnostic, Toolkit};
-use warpbook_messages::SourceLine;
+use warpbook_model::SourceLine;
 
 const MOST_NOTES: usize = 4;
 

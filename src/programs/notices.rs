@@ -3,7 +3,7 @@
 use super::unchecked::is_ignored;
 use crate::explain::{Report, Sources, Topic, advise};
 use warpbook_cudart::{FailedCall, Notice, Problem, error_name};
-use warpbook_messages::{Failure, device};
+use warpbook_model::{Failure, device};
 
 pub enum Told {
     Device(device::Report),

@@ -13,8 +13,8 @@ use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use warpbook_cudart::{Listener, Notice, PROTOCOL};
-use warpbook_messages::device::{Check, Report};
-use warpbook_messages::wire;
+use warpbook_ipc::wire;
+use warpbook_model::device::{Check, Report};
 
 /// Holds a [`Surroundings`] as JSON.
 pub const VARIABLE: &str = "WARPBOOK_KERNEL";

@@ -10,10 +10,11 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-const CRATES: [(&str, Dir); 3] = [
+const CRATES: [(&str, Dir); 4] = [
     ("prelude", include_dir!("$CARGO_MANIFEST_DIR/crates/prelude")),
     ("derive", include_dir!("$CARGO_MANIFEST_DIR/crates/derive")),
-    ("messages", include_dir!("$CARGO_MANIFEST_DIR/crates/messages")),
+    ("model", include_dir!("$CARGO_MANIFEST_DIR/crates/model")),
+    ("ipc", include_dir!("$CARGO_MANIFEST_DIR/crates/ipc")),
 ];
 const WORKSPACE: &str = include_str!("../../Cargo.toml");
 const LOCK: &str = include_str!("../../Cargo.lock");
@@ -199,7 +200,8 @@ fn write_analysis_package(source: &Path, to: &Path, package: &str, rest: &str) -
 
 fn build(toolchain: &RustToolchain, prepare: &dyn Fn(&mut Command), stage: &Path, into: &Path) -> Result<()> {
     const PRELUDE: &str = "[features]\ndefault = [\"analysis\"]\nanalysis = []\n\
-        [dependencies]\nhalf.path = \"../half\"\nwarpbook-messages.path = \"../messages\"\n";
+        [dependencies]\nhalf.path = \"../half\"\nwarpbook-model.path = \"../model\"\nwarpbook-ipc.path = \"../ipc\"\n";
+    const IPC: &str = "[dependencies]\nwarpbook-model.path = \"../model\"\n";
     let workspace = stage.join("workspace");
     write_workspace(&workspace)?;
     // Someone who builds warpbook again and again says where, and need not wait for the same dependencies.
@@ -230,8 +232,11 @@ fn build(toolchain: &RustToolchain, prepare: &dyn Fn(&mut Command), stage: &Path
             Some("warpbook") => {
                 write_analysis_package(package, &source.join("prelude"), "warpbook", PRELUDE)?
             }
-            Some("warpbook_messages") => {
-                write_analysis_package(package, &source.join("messages"), "warpbook-messages", "")?
+            Some("warpbook_model") => {
+                write_analysis_package(package, &source.join("model"), "warpbook-model", "")?
+            }
+            Some("warpbook_ipc") => {
+                write_analysis_package(package, &source.join("ipc"), "warpbook-ipc", IPC)?
             }
             Some("half") => write_analysis_package(package, &source.join("half"), "half", "")?,
             _ => {}

@@ -7,7 +7,7 @@ use crate::output::{CellError, MACHINE_FAULT, Output};
 use crate::rust::Engine;
 use crate::syntax::{ExerciseLine, is_odd_space};
 use std::ops::Range;
-use warpbook_messages::device::Check;
+use warpbook_model::device::Check;
 
 pub const HELP: &[(&str, &str)] = &[
     ("cuda! { … }", "CUDA C inside a Rust cell. A definition lasts until its name is defined again"),

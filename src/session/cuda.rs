@@ -6,7 +6,7 @@ use crate::output::{CellError, Output};
 use std::ops::Range;
 use std::rc::Rc;
 use warpbook_compiler::{Block, CompileError, Compiler};
-use warpbook_messages::{ErrorCode, Failure};
+use warpbook_model::{ErrorCode, Failure};
 
 impl Session {
     pub(super) fn compiler(&mut self) -> Result<&mut Compiler, CompileError> {

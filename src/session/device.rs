@@ -12,10 +12,11 @@ use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 use warpbook_compiler::Toolkit;
-use warpbook_messages::cell::Epoch;
-use warpbook_messages::device::{Choice, Properties, Report};
-use warpbook_messages::link::Owner;
-use warpbook_messages::{ErrorCode, Failure, wire};
+use warpbook_ipc::cell::Epoch;
+use warpbook_ipc::link::Owner;
+use warpbook_ipc::wire;
+use warpbook_model::device::{Choice, Properties, Report};
+use warpbook_model::{ErrorCode, Failure};
 
 struct Worker {
     epoch: Epoch,

@@ -11,9 +11,9 @@ use std::cell::Cell;
 use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
 use warpbook_compiler::Defined;
-use warpbook_messages::Failure;
-use warpbook_messages::cell::{Exercise, Reply};
-use warpbook_messages::device::Check;
+use warpbook_ipc::cell::{Exercise, Reply};
+use warpbook_model::Failure;
+use warpbook_model::device::Check;
 
 /// The name of the error that a failed check ends in.
 pub const CHECK_FAILED: &str = "CheckFailed";

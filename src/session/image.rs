@@ -6,8 +6,8 @@ use super::Session;
 use crate::image::{self, Kind, ptx};
 use std::fs::{self, File};
 use std::process::Command;
-use warpbook_messages::cell::Reply;
-use warpbook_messages::{ErrorCode, Failure, Module};
+use warpbook_ipc::cell::Reply;
+use warpbook_model::{CompiledModule, ErrorCode, Failure};
 
 const MOST_COMPLAINTS: usize = 5;
 
@@ -41,7 +41,7 @@ impl Session {
         self.ptxas(text, &[format!("-arch={architecture}"), "-O0".into()]).map(drop)
     }
 
-    pub(super) fn assemble(&mut self, module: &Module) -> Result<Reply, Failure> {
+    pub(super) fn assemble(&mut self, module: &CompiledModule) -> Result<Reply, Failure> {
         let target = ptx::target(&module.ptx).unwrap_or_default();
         let mut flags = vec![format!("-arch={}", target.split([',', ' ']).next().unwrap_or_default())];
         flags.extend(target.contains("debug").then(|| "-g".into()));

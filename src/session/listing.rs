@@ -8,7 +8,7 @@ use std::ops::Range;
 use std::path::Path;
 use std::process::Command;
 use warpbook_compiler::CompileError;
-use warpbook_messages::Kernel;
+use warpbook_model::CompiledKernel;
 
 impl Session {
     /// Lists every overload of the name.
@@ -33,7 +33,12 @@ impl Session {
         }
     }
 
-    fn list_kernel(&mut self, kernel: &Kernel, toolkit: &Path, as_sass: bool) -> Result<(), CellError> {
+    fn list_kernel(
+        &mut self,
+        kernel: &CompiledKernel,
+        toolkit: &Path,
+        as_sass: bool,
+    ) -> Result<(), CellError> {
         let assembly = Assembly::new(kernel, toolkit)?;
         let log = self.run_tool(&assembly, "ptxas", assembly.ptxas())?;
         let resources = log.and_then(|log| assembly.resources(&log));

@@ -35,7 +35,7 @@ use std::os::fd::{AsFd, AsRawFd};
 use std::rc::Rc;
 use std::time::Duration;
 use warpbook_compiler::Compiler;
-use warpbook_messages::device::Check;
+use warpbook_model::device::Check;
 
 pub struct Session {
     engine: Engine,

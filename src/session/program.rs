@@ -16,7 +16,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
 use std::rc::Rc;
 use std::time::Instant;
-use warpbook_messages::{ErrorCode, Failure};
+use warpbook_model::{ErrorCode, Failure};
 
 /// A program that prints more than this for a check is ended by its closed pipe.
 const MOST_CAPTURED: u64 = 16 << 20;

@@ -9,8 +9,9 @@ use std::io::{self, Read};
 use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
 use warpbook_compiler::CompileError;
-use warpbook_messages::cell::{Epoch, Reply, Request, Restart, Shown, Stop, Unread};
-use warpbook_messages::{ErrorCode, Failure, wire};
+use warpbook_ipc::cell::{Epoch, Reply, Request, Restart, Shown, Stop, Unread};
+use warpbook_ipc::wire;
+use warpbook_model::{ErrorCode, Failure};
 
 /// The socket to the cell process, and what has been heard on it during this cell.
 pub struct CellLine {

@@ -5,8 +5,8 @@ use super::device::Device;
 use super::exercise::Exercises;
 use crate::explain::Sources;
 use crate::output::{CellError, Frontend, MACHINE_FAULT, Output};
-use warpbook_messages::Failure;
-use warpbook_messages::device::{Check, Properties};
+use warpbook_model::Failure;
+use warpbook_model::device::{Check, Properties};
 
 struct Unseen;
 

@@ -7,8 +7,8 @@ use crate::syntax::{self, Rewritten, Step};
 use evcxr::{Error, EvalOutputs};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
-use warpbook_messages::Site;
-use warpbook_messages::cell::{Stop, Unread};
+use warpbook_ipc::cell::{Stop, Unread};
+use warpbook_model::Site;
 
 /// How long interrupted Rust gets to reach a call into the prelude, before its process is killed.
 const GRACE: Duration = Duration::from_secs(2);

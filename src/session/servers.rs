@@ -9,7 +9,8 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::os::unix::net::UnixStream;
 use std::process::Command;
-use warpbook_messages::{Severity, device, wire};
+use warpbook_ipc::wire;
+use warpbook_model::{Severity, device};
 
 impl Session {
     /// Gives a command the learner's environment, our `nvcc`, and the way to the input box and to this kernel.

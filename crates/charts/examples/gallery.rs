@@ -6,7 +6,7 @@ use std::error::Error;
 use std::f64::consts::TAU;
 use std::path::PathBuf;
 use std::time::Instant;
-use warpbook_messages::plot::*;
+use warpbook_model::plot::*;
 
 const MILLION: usize = 1_000_000;
 

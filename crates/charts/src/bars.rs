@@ -7,7 +7,7 @@ use crate::scene::{Anchor, Area, Scene, Shape, Text};
 use crate::survey::{Extent, Omissions, flaw};
 use crate::wording::{self, counted};
 use crate::{Drawing, Note, palette};
-use warpbook_messages::plot::{Figure, Sample};
+use warpbook_model::plot::{Figure, Sample};
 
 const MOST_LYING: usize = 64;
 const LONGEST_LABEL: f64 = 240.0;

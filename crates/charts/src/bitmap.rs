@@ -8,7 +8,7 @@ use crate::wording::{count, number};
 use crate::{Drawing, Note, palette};
 use image::imageops::FilterType;
 use image::{DynamicImage, GrayImage, RgbImage, RgbaImage};
-use warpbook_messages::plot::{Bitmap, Channels, Figure, Grid};
+use warpbook_model::plot::{Bitmap, Channels, Figure, Grid};
 
 /// A larger image is shown reduced, and one of half the smallest or less is enlarged.
 const LARGEST_SIDE: u32 = 1024;

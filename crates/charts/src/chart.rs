@@ -9,7 +9,7 @@ use crate::thinning::{self, Cloud};
 use crate::wording::{self, counted};
 use crate::{Drawing, Note, palette};
 use plotters::style::{Color, RGBAColor};
-use warpbook_messages::plot::{Figure, Series, Style};
+use warpbook_model::plot::{Figure, Series, Style};
 
 /// These two keep the SVG under a megabyte. Each is shared among the series.
 const MOST_MARKERS: usize = 2_500;

@@ -5,7 +5,7 @@ use image::codecs::jpeg::JpegEncoder;
 use image::{DynamicImage, ImageDecoder, ImageError, ImageFormat, ImageReader, Limits};
 use std::io::Cursor;
 use std::path::Path;
-use warpbook_messages::plot::{Bitmap, Body, Channels, Figure, FileReply, FileRequest};
+use warpbook_model::plot::{Bitmap, Body, Channels, Figure, FileReply, FileRequest};
 
 const JPEG_QUALITY: u8 = 92;
 

@@ -9,7 +9,7 @@ use crate::wording::{self, count, counted};
 use crate::{Drawing, Note, palette};
 use image::{Rgb, RgbImage};
 use plotters::style::RGBAColor;
-use warpbook_messages::plot::{Figure, Grid};
+use warpbook_model::plot::{Figure, Grid};
 
 const LARGEST: (f64, f64) = (540.0, 400.0);
 const LARGEST_CELL: f64 = 56.0;

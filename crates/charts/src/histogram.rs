@@ -7,7 +7,7 @@ use crate::survey::{Extent, Omissions, flaw};
 use crate::wording::{self, counted};
 use crate::{Drawing, Note, bars, palette};
 use plotters::style::Color;
-use warpbook_messages::plot::{Figure, Sample};
+use warpbook_model::plot::{Figure, Sample};
 
 /// Whole numbers in a range no wider than a byte's get a bin each.
 const WIDEST_EXACT: f64 = 255.0;

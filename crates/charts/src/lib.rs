@@ -28,7 +28,7 @@ pub use files::serve_file;
 pub use race::draw_race;
 
 use scene::Scene;
-use warpbook_messages::plot::{Body, Figure};
+use warpbook_model::plot::{Body, Figure};
 
 /// A drawn figure: one line of text, and the picture in at least one format.
 pub struct Picture {

@@ -3,7 +3,7 @@
 use crate::font::{LABEL, SMALL, STRONG};
 use crate::scene::{Anchor, Area, Scene, Shape, Text};
 use crate::{Picture, palette};
-use warpbook_messages::RacePair;
+use warpbook_model::RacePair;
 
 const THREAD_WIDTH: f64 = 160.0;
 const ARROW: f64 = 130.0;

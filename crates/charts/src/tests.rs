@@ -6,7 +6,7 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use std::path::Path;
-use warpbook_messages::plot::*;
+use warpbook_model::plot::*;
 
 const MILLION: usize = 1_000_000;
 

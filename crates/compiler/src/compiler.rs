@@ -16,7 +16,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
-use warpbook_messages::{DataType, Failure, Kernel, Symbol};
+use warpbook_model::{CompiledKernel, DataType, Failure, Symbol};
 
 /// The file that a launch's template arguments are said to come from.
 const LAUNCH_FILE: &str = "warpbook-launch";
@@ -45,7 +45,7 @@ pub struct Compiler {
     workshop: Workshop,
     store: Store,
     /// Answers that hold until the definitions, the flags or the architecture change.
-    kernels: HashMap<(String, Vec<DataType>), Vec<Kernel>>,
+    kernels: HashMap<(String, Vec<DataType>), Vec<CompiledKernel>>,
     symbols: HashMap<String, Symbol>,
 }
 
@@ -129,7 +129,11 @@ impl Compiler {
 
     /// Every overload of `name`, which may have namespaces, template arguments and macros. Template arguments
     /// that it leaves out are deduced from the types of the launch's `arguments`.
-    pub fn kernel(&mut self, name: &str, arguments: &[DataType]) -> Result<Vec<Kernel>, CompileError> {
+    pub fn kernel(
+        &mut self,
+        name: &str,
+        arguments: &[DataType],
+    ) -> Result<Vec<CompiledKernel>, CompileError> {
         let question = (name.to_owned(), arguments.to_vec());
         if let Some(known) = self.kernels.get(&question) {
             return Ok(known.clone());
@@ -146,7 +150,7 @@ impl Compiler {
             let built = self
                 .workshop
                 .kernels_module(&store, plain.iter().map(|(definition, _)| *definition).collect())?;
-            let is_named = |kernel: &Kernel| {
+            let is_named = |kernel: &CompiledKernel| {
                 kernel.name.split('(').next() == Some(&entity.name) || kernel.name == entity.simple_name()
             };
             kernels.extend(
@@ -154,7 +158,7 @@ impl Compiler {
                     .kernels
                     .into_iter()
                     .filter(is_named)
-                    .map(|kernel| Kernel { name: entity.name.clone(), ..kernel }),
+                    .map(|kernel| CompiledKernel { name: entity.name.clone(), ..kernel }),
             );
         }
         let mut failure = None;
@@ -197,7 +201,7 @@ impl Compiler {
         others: Vec<u64>,
         name: &Name,
         arguments: &[DataType],
-    ) -> Result<Kernel, CompileError> {
+    ) -> Result<CompiledKernel, CompileError> {
         let given = name.arguments.as_deref().unwrap_or_default();
         let name = lookup::instance(template, given, arguments).map_err(no_kernel)?;
         let text = format!("__device__ auto {PROBE} = &::{name};");
@@ -210,7 +214,7 @@ impl Compiler {
             self.workshop.module(&request, Reach { without: others, ..Reach::default() }).map_err(blame)?;
         let kernel = built.kernels.into_iter().find(|kernel| Some(&kernel.entry) == built.probed.as_ref());
         kernel
-            .map(|kernel| Kernel { name: name.clone(), ..kernel })
+            .map(|kernel| CompiledKernel { name: name.clone(), ..kernel })
             .ok_or_else(|| no_kernel(format!("`{name}` is not a kernel")))
     }
 
@@ -238,7 +242,7 @@ impl Compiler {
     }
 }
 
-fn types(kernel: &Kernel) -> impl Iterator<Item = &DataType> {
+fn types(kernel: &CompiledKernel) -> impl Iterator<Item = &DataType> {
     kernel.parameters.iter().map(|parameter| &parameter.data_type)
 }
 

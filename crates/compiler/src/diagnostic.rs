@@ -1,7 +1,7 @@
 //! What goes wrong, in the learner's terms.
 
 use std::fmt;
-use warpbook_messages::{Failure, SourceLine};
+use warpbook_model::{Failure, SourceLine};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Diagnostic {

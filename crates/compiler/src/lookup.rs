@@ -6,7 +6,7 @@ use crate::syntax::brackets::{after_angles, list};
 use crate::syntax::entities::{BUILT_IN_TYPES, Entity, QUALIFIERS, Role, parameter_parts, simple_name};
 use crate::syntax::lexer::{self, Token, spell};
 use crate::syntax::macros::{Expander, Layers};
-use warpbook_messages::{DataType, ErrorCode, Failure, Scalar};
+use warpbook_model::{DataType, ErrorCode, Failure, Scalar};
 
 const RUST_NUMBERS: [Scalar; 12] = {
     use Scalar::{Bf16, F16, F32, F64, I8, I16, I32, I64, U8, U16, U32, U64};

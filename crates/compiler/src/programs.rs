@@ -2,7 +2,7 @@
 
 use crate::Diagnostic;
 use crate::syntax::source::{Source, relocate};
-use warpbook_messages::SourceLine;
+use warpbook_model::SourceLine;
 
 /// The text with what web pages add made plain, and its comments blank. Every token keeps its line and column.
 pub fn clean(text: &str) -> String {

@@ -6,7 +6,7 @@
 use crate::host::{Host, Result};
 use std::fs::File;
 use std::os::fd::AsRawFd;
-use warpbook_messages::{ErrorCode, Failure};
+use warpbook_model::{ErrorCode, Failure};
 
 /// Below the simulator's own addresses, and far from any that Linux chooses.
 pub const START: u64 = 0x0400_0000_0000;

@@ -1,6 +1,6 @@
 //! The runtime's errors that only whole programs meet.
 
-use warpbook_messages::ErrorCode;
+use warpbook_model::ErrorCode;
 
 macro_rules! codes {
     ($($constant:ident = $number:literal $name:literal,)*) => {

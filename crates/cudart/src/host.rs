@@ -3,7 +3,7 @@
 use std::io::{Read, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
-use warpbook_messages::{Dim3, Failure};
+use warpbook_model::{Dim3, Failure};
 
 pub const NAME_BYTES: usize = 72;
 pub const MOST_WORDS: usize = 16;

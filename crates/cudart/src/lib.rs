@@ -33,7 +33,7 @@ use std::fs::File;
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 use std::rc::Rc;
-use warpbook_messages::device::Check;
+use warpbook_model::device::Check;
 
 pub struct Options {
     pub channel: UnixStream,

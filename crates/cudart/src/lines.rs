@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
-use warpbook_messages::SourceLine;
+use warpbook_model::SourceLine;
 
 /// What marks a path as one of the system's headers, or as code that nvcc wrote.
 const FOREIGN: [&str; 6] = ["/include/c++/", "/usr/include/", "/sysroot/", ".cudafe1.", "/sysdeps/", "??"];

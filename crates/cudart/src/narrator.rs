@@ -7,8 +7,8 @@ use crate::notice::{FailedCall, Listener, Notice, Problem};
 use crate::pointers::{Mistake, Pointers};
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::rc::Rc;
-use warpbook_messages::device::Report;
-use warpbook_messages::{ErrorCode, Failure, Finding, Location, Place, Site, SourceLine};
+use warpbook_model::device::Report;
+use warpbook_model::{ErrorCode, Failure, Finding, Location, Place, Site, SourceLine};
 
 /// Past this much, a kernel's output is not held for the next wait.
 const MOST_HELD: usize = 64 << 10;

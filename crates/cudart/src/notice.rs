@@ -1,8 +1,8 @@
 //! What the server has to tell the learner.
 
 use serde::{Deserialize, Serialize};
-use warpbook_messages::device::Report;
-use warpbook_messages::{Failure, SourceLine};
+use warpbook_model::device::Report;
+use warpbook_model::{Failure, SourceLine};
 
 /// Something wrong on the host's side of a program.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

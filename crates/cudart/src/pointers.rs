@@ -2,7 +2,7 @@
 
 use crate::host::Frames;
 use std::collections::{BTreeMap, VecDeque};
-use warpbook_messages::FindingKind;
+use warpbook_model::FindingKind;
 
 const FREED_REMEMBERED: usize = 1024;
 /// An address this close to 0 comes from a null pointer.

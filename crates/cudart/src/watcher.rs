@@ -6,8 +6,8 @@ use crate::narrator::{Narrator, is_sticky};
 use crate::pointers::{Memory, Mistake, Pointers, Use};
 use std::cell::RefCell;
 use std::rc::Rc;
-use warpbook_messages::device::Report;
-use warpbook_messages::{ErrorCode, Failure};
+use warpbook_model::device::Report;
+use warpbook_model::{ErrorCode, Failure};
 
 /// The calls that it must hear of even when they succeed.
 pub const OF_INTEREST: [&str; 11] = [

@@ -4,9 +4,9 @@ use crate::device_copy::{DeviceCopy, value_argument};
 use crate::layout::{agree, difference, may_point_to};
 use crate::number::Value;
 use half::{bf16, f16};
-use warpbook_messages::cell::Epoch;
-use warpbook_messages::image::Slot;
-use warpbook_messages::{DataType, DeviceAddress, Scalar};
+use warpbook_ipc::cell::Epoch;
+use warpbook_model::image::Slot;
+use warpbook_model::{DataType, DeviceAddress, Scalar};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Access {

@@ -11,12 +11,12 @@ use std::io::{Read, Write};
 use std::marker::PhantomData;
 use std::ops::{Bound, RangeBounds};
 use std::sync::Arc;
-use warpbook_messages::cell::Epoch;
-use warpbook_messages::device::{Reply, Request};
-use warpbook_messages::{DataType, DeviceAddress, ErrorCode, Failure};
+use warpbook_ipc::cell::Epoch;
+use warpbook_ipc::device::{Reply, Request};
+use warpbook_model::{DataType, DeviceAddress, ErrorCode, Failure};
 
 fn elements(count: usize) -> String {
-    warpbook_messages::wording::counted(count as u64, "element")
+    warpbook_model::wording::counted(count as u64, "element")
 }
 
 /// How many elements a buffer shows at each end.

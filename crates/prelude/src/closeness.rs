@@ -3,8 +3,8 @@
 use crate::number::{Number, Numbers, Value};
 use crate::{CudaError, notebook, runtime};
 use std::fmt::Debug;
-use warpbook_messages::Failure;
-use warpbook_messages::cell::{Reply, Request};
+use warpbook_ipc::cell::{Reply, Request};
+use warpbook_model::Failure;
 
 fn is_close(got: Value, want: Value, tolerance: f64) -> bool {
     let allowed = tolerance * want.to_f64().abs().max(1.0);

@@ -6,10 +6,12 @@ use std::collections::HashSet;
 use std::io;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
-use warpbook_messages::cell::{self, Epoch, Restart};
-use warpbook_messages::device::{Check, Properties, Reply, Request};
-use warpbook_messages::link::{Link, Side};
-use warpbook_messages::{ErrorCode, Failure, KernelId, Shape, wire};
+use warpbook_ipc::cell::{self, Epoch, Restart};
+use warpbook_ipc::device::{Reply, Request};
+use warpbook_ipc::link::{Link, Side};
+use warpbook_ipc::wire;
+use warpbook_model::device::{Check, Properties};
+use warpbook_model::{ErrorCode, Failure, KernelId, Shape};
 
 /// How long an interrupted cell waits for the device before the device is restarted.
 const PATIENCE: Duration = Duration::from_millis(150);

@@ -4,9 +4,10 @@ use crate::error::attempt;
 use crate::show::{Shown, offer};
 use crate::{CudaError, connection, notebook};
 use std::fmt;
-use warpbook_messages::cell::Restart;
-use warpbook_messages::device::{Limit, Properties, Reply, Request};
-use warpbook_messages::{Dim3, Failure};
+use warpbook_ipc::cell::Restart;
+use warpbook_ipc::device::{Reply, Request};
+use warpbook_model::device::{Limit, Properties};
+use warpbook_model::{Dim3, Failure};
 
 /// What `cudaGetDeviceProperties` tells of the device. Sizes are in bytes.
 #[derive(Clone)]

@@ -4,7 +4,7 @@ use crate::argument::{Argument, KernelArgument};
 use crate::number::Number;
 use half::{bf16, f16};
 use std::borrow::Cow;
-use warpbook_messages::{DataType, Scalar};
+use warpbook_model::{DataType, Scalar};
 
 /// A value that can be copied to and from the device. For a struct, write `#[derive(DeviceCopy)]`.
 ///

@@ -7,8 +7,8 @@ use std::fmt;
 use std::panic::Location;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError};
-use warpbook_messages::cell::Unread;
-use warpbook_messages::{Failure, Site};
+use warpbook_ipc::cell::Unread;
+use warpbook_model::{Failure, Site};
 
 struct Record {
     failure: Failure,

@@ -4,7 +4,7 @@ use crate::error::attempt;
 use crate::number::Integer;
 use crate::{CudaError, notebook};
 use std::fmt::Display;
-use warpbook_messages::cell::{Exercise, Reply, Request};
+use warpbook_ipc::cell::{Exercise, Reply, Request};
 
 #[track_caller]
 fn ask(request: Exercise) -> Reply {

@@ -6,7 +6,7 @@ use crate::show::{self, Shown};
 use crate::{CudaError, notebook, uchar4};
 use std::fmt;
 use std::path::{Path, PathBuf};
-use warpbook_messages::plot::{Bitmap, Body, Channels, Figure, FileReply, FileRequest};
+use warpbook_model::plot::{Bitmap, Body, Channels, Figure, FileReply, FileRequest};
 
 /// A picture on the host, row-major with the top row first. It shows itself.
 #[derive(Clone, PartialEq)]

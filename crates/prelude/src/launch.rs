@@ -9,14 +9,13 @@ use crate::prebuilt::Sealed;
 use crate::{CudaError, Stream, notebook, runtime};
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use warpbook_messages::cell::{self, Epoch};
-use warpbook_messages::device::{self, Check, Request, StreamId};
-use warpbook_messages::{
-    self as messages, DataType, Dim3, Failure, Finding, FindingKind, Place, Shape, Site,
-};
+use warpbook_ipc::cell::{self, Epoch};
+use warpbook_ipc::device::Request;
+use warpbook_model::device::{self, Check, StreamId};
+use warpbook_model::{DataType, Dim3, Failure, Finding, FindingKind, Place, Shape, Site};
 
 /// The overloads of a name for some argument types. Emptied whenever definitions may have changed.
-type Resolved = BTreeMap<(String, Vec<usize>), Arc<[messages::Kernel]>>;
+type Resolved = BTreeMap<(String, Vec<usize>), Arc<[warpbook_model::CompiledKernel]>>;
 
 fn resolved() -> MutexGuard<'static, Resolved> {
     static RESOLVED: Mutex<Resolved> = Mutex::new(BTreeMap::new());
@@ -212,7 +211,7 @@ impl Call {
         connection::with(|device| self.send(device, kernel, shape, arguments))
     }
 
-    fn resolve(&self) -> Result<Arc<[messages::Kernel]>, Failure> {
+    fn resolve(&self) -> Result<Arc<[warpbook_model::CompiledKernel]>, Failure> {
         if let Some(loaded) = &self.loaded {
             return Ok([loaded.entry.kernel.clone()].into());
         }
@@ -227,13 +226,13 @@ impl Call {
         }
     }
 
-    fn bind(&self, kernel: &messages::Kernel) -> Result<Vec<Vec<u8>>, String> {
+    fn bind(&self, kernel: &warpbook_model::CompiledKernel) -> Result<Vec<Vec<u8>>, String> {
         let (wanted, given) = (kernel.parameters.len(), self.arguments.len());
         if wanted != given {
-            let wanted = messages::wording::counted(wanted as u64, "argument");
+            let wanted = warpbook_model::wording::counted(wanted as u64, "argument");
             return Err(format!("`{}` takes {wanted}, but the launch gives {given}.", signature(kernel)));
         }
-        let bind = |(index, (argument, parameter)): (usize, (&Argument, &messages::Parameter))| {
+        let bind = |(index, (argument, parameter)): (usize, (&Argument, &warpbook_model::Parameter))| {
             let bound = match &self.loaded {
                 Some(loaded) => argument.fill(loaded.entry.slots[index]),
                 None => argument.bind(&parameter.data_type),
@@ -256,8 +255,8 @@ impl Call {
     }
 
     /// How well the arguments fit an overload that accepts them.
-    fn fit(&self, kernel: &messages::Kernel) -> usize {
-        let score = |(argument, parameter): (&Argument, &messages::Parameter)| match (
+    fn fit(&self, kernel: &warpbook_model::CompiledKernel) -> usize {
+        let score = |(argument, parameter): (&Argument, &warpbook_model::Parameter)| match (
             &argument.data_type(),
             &parameter.data_type,
         ) {
@@ -272,8 +271,8 @@ impl Call {
 
     fn choose<'k>(
         &self,
-        overloads: &'k [messages::Kernel],
-    ) -> Result<(&'k messages::Kernel, Vec<Vec<u8>>), Failure> {
+        overloads: &'k [warpbook_model::CompiledKernel],
+    ) -> Result<(&'k warpbook_model::CompiledKernel, Vec<Vec<u8>>), Failure> {
         if let [only] = overloads {
             return Ok((only, self.bind(only).map_err(Failure::invalid_value)?));
         }
@@ -324,7 +323,7 @@ impl Call {
             kernel: self.name.clone(),
             message: message.clone(),
             cause: None,
-            locations: vec![messages::Location { place: Place::Rust(self.site), label: String::new() }],
+            locations: vec![warpbook_model::Location { place: Place::Rust(self.site), label: String::new() }],
             thread: None,
             count: 1,
             race: None,
@@ -337,7 +336,7 @@ impl Call {
     fn send(
         &self,
         device: &mut Connection,
-        kernel: &messages::Kernel,
+        kernel: &warpbook_model::CompiledKernel,
         shape: Shape,
         arguments: Vec<Vec<u8>>,
     ) -> Result<(), Failure> {
@@ -371,8 +370,9 @@ impl Call {
     }
 }
 
-fn signature(kernel: &messages::Kernel) -> String {
-    let parameter = |parameter: &messages::Parameter| format!("{} {}", parameter.data_type, parameter.name);
+fn signature(kernel: &warpbook_model::CompiledKernel) -> String {
+    let parameter =
+        |parameter: &warpbook_model::Parameter| format!("{} {}", parameter.data_type, parameter.name);
     let parameters: Vec<_> =
         kernel.parameters.iter().map(parameter).map(|text| text.trim_end().to_owned()).collect();
     format!("{}({})", kernel.name, parameters.join(", "))

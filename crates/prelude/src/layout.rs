@@ -1,6 +1,6 @@
 //! Whether a Rust type and a C type are the same bytes.
 
-use warpbook_messages::{DataType, Scalar};
+use warpbook_model::{DataType, Scalar};
 
 /// A number, pointer or union somewhere inside a type.
 struct Leaf<'a> {

@@ -51,7 +51,7 @@ pub use stream::{Event, Stream};
 pub use symbol::{get_symbol, set_symbol};
 pub use vectors::*;
 pub use warpbook_derive::DeviceCopy;
-pub use warpbook_messages::device::Limit;
+pub use warpbook_model::device::Limit;
 
 /// A `let` that evcxr does not see, and so does not try to keep for later cells.
 #[doc(hidden)]
@@ -69,7 +69,7 @@ pub mod __internal {
     pub use crate::prebuilt::compile_for_common_types;
     pub use crate::runtime::{catch_unwind, failed, unwound};
     pub use crate::show::{ShowValue, show_last};
-    pub use warpbook_messages::{DataType, Field};
+    pub use warpbook_model::{DataType, Field};
 
     pub mod variables {
         pub use crate::variables::{VariableStore, create_variable_store};

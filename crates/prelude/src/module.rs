@@ -5,9 +5,9 @@ use crate::error::attempt;
 use crate::{CudaError, Kernel, notebook};
 use std::fmt;
 use std::sync::Arc;
-use warpbook_messages::cell::{Reply, Request};
-use warpbook_messages::image::{Entry, Image};
-use warpbook_messages::{self as messages, ErrorCode, Failure, device};
+use warpbook_ipc::cell::{Reply, Request};
+use warpbook_model::image::{Entry, Image};
+use warpbook_model::{ErrorCode, Failure, device};
 
 /// PTX or a cubin that the device has accepted. It outlives a reset of the device.
 #[derive(Clone)]
@@ -65,11 +65,12 @@ impl Module {
 
     fn no_such_entry(&self, name: &str) -> Failure {
         let all = || self.entries.iter().map(|entry| &entry.kernel);
-        let list = |kernels: Vec<&messages::Kernel>| {
+        let list = |kernels: Vec<&warpbook_model::CompiledKernel>| {
             kernels.iter().map(|kernel| format!("`{}`", kernel.entry)).collect::<Vec<_>>().join(", ")
         };
-        let is_meant =
-            |kernel: &&messages::Kernel| kernel.name == name || kernel.name.split('<').next() == Some(name);
+        let is_meant = |kernel: &&warpbook_model::CompiledKernel| {
+            kernel.name == name || kernel.name.split('<').next() == Some(name)
+        };
         let meant: Vec<_> = all().filter(is_meant).collect();
         let why = if self.entries.is_empty() {
             "It has no `.entry` at all. A `__device__` function makes none, and nor does a template that \

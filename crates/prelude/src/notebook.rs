@@ -4,9 +4,10 @@ use crate::CudaError;
 use std::io::{Read, Write};
 use std::os::unix::net::UnixStream;
 use std::sync::{Mutex, PoisonError};
-use warpbook_messages::cell::{Reply, Request};
-use warpbook_messages::plot::{FileReply, FileRequest};
-use warpbook_messages::{ErrorCode, Failure, wire};
+use warpbook_ipc::cell::{Reply, Request};
+use warpbook_ipc::wire;
+use warpbook_model::plot::{FileReply, FileRequest};
+use warpbook_model::{ErrorCode, Failure};
 
 static SOCKET: Mutex<Option<UnixStream>> = Mutex::new(None);
 

@@ -4,7 +4,7 @@ use crate::{CudaError, DeviceBuffer, DeviceCopy};
 use half::{bf16, f16};
 use std::borrow::Cow;
 use std::fmt;
-use warpbook_messages::Scalar;
+use warpbook_model::Scalar;
 
 /// A number with nothing lost.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -5,7 +5,7 @@ use crate::argument::{Argument, KernelArgument};
 use crate::number::Integer;
 use std::fmt;
 use std::marker::PhantomData;
-use warpbook_messages::{DataType, DeviceAddress};
+use warpbook_model::{DataType, DeviceAddress};
 
 /// A `T*` on the device. Like a pointer in C, it owns nothing and can dangle; the host cannot follow it.
 #[repr(transparent)]

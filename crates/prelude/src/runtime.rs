@@ -12,8 +12,8 @@ use std::os::fd::FromRawFd;
 use std::os::unix::net::UnixStream;
 use std::panic::{Location, PanicHookInfo};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
-use warpbook_messages::Site;
-use warpbook_messages::cell::{Reply, Request, Stop, Unread};
+use warpbook_ipc::cell::{Reply, Request, Stop, Unread};
+use warpbook_model::Site;
 
 static TO_EVCXR: OnceLock<File> = OnceLock::new();
 static STOP: Mutex<Option<Stop>> = Mutex::new(None);

@@ -6,9 +6,9 @@
 use crate::{error, notebook, runtime};
 use std::cell::RefCell;
 use std::fmt::Debug;
-use warpbook_messages::cell::{Request, Stop};
+use warpbook_ipc::cell::{Request, Stop};
 
-pub(crate) use warpbook_messages::cell::Shown;
+pub(crate) use warpbook_ipc::cell::Shown;
 
 thread_local! {
     /// `Some` while a last expression is being formatted.

@@ -2,8 +2,9 @@
 
 use crate::error::attempt;
 use crate::{CudaError, connection, notebook};
-use warpbook_messages::cell::Epoch;
-use warpbook_messages::device::{EventId, Reply, Request, StreamId};
+use warpbook_ipc::cell::Epoch;
+use warpbook_ipc::device::{Reply, Request};
+use warpbook_model::device::{EventId, StreamId};
 
 /// A queue of launches. Name it as the fourth item of a launch: `k<<<grid, block, 0, &stream>>>(…)`.
 #[derive(Debug)]

@@ -9,8 +9,9 @@ use crate::layout::may_point_to;
 use crate::number::Value;
 use crate::{CudaError, DeviceCopy, notebook};
 use std::any::Any;
-use warpbook_messages::device::{Reply, Request};
-use warpbook_messages::{DataType, DeviceAddress, Failure, Symbol, cell};
+use warpbook_ipc::cell;
+use warpbook_ipc::device::{Reply, Request};
+use warpbook_model::{DataType, DeviceAddress, Failure, Symbol};
 
 /// One value, or a slice or vector of them.
 #[diagnostic::on_unimplemented(

@@ -2,7 +2,7 @@
 
 use crate::lanes::{Kernel, Reg, Value};
 use std::sync::Arc;
-use warpbook_messages::{DataType, Parameter};
+use warpbook_model::{DataType, Parameter};
 use warpbook_ptx::Type;
 
 /// Rows for temporaries at the start of the common area. Two rows for each constant follow.

@@ -10,8 +10,8 @@ use crate::{
 };
 use std::ptr::NonNull;
 use std::sync::Arc;
-use warpbook_messages::device::{Limit, Properties};
-use warpbook_messages::{DataType, DeviceAddress, ErrorCode, Failure};
+use warpbook_model::device::{Limit, Properties};
+use warpbook_model::{DataType, DeviceAddress, ErrorCode, Failure};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Config {

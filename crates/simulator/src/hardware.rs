@@ -1,7 +1,7 @@
 //! The GPU that the simulator presents itself as: an H100's limits, with no clock and no caches.
 
-use warpbook_messages::device::Properties;
-use warpbook_messages::{Dim3, Shape};
+use warpbook_model::device::Properties;
+use warpbook_model::{Dim3, Shape};
 
 pub const MULTIPROCESSORS: u32 = 132;
 pub const MAX_BLOCK_THREADS: u32 = 1024;

@@ -1,6 +1,6 @@
 //! What is asked of a launch, and what comes of it.
 
-use warpbook_messages::{Failure, Finding, Shape};
+use warpbook_model::{Failure, Finding, Shape};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Launch<'a> {

@@ -4,7 +4,7 @@ use crate::Program;
 use crate::code::Symbol;
 use crate::memory::{Bytes, Memory, Owner, Storage, address};
 use std::sync::Arc;
-use warpbook_messages::{DeviceAddress, ErrorCode, Failure};
+use warpbook_model::{DeviceAddress, ErrorCode, Failure};
 
 pub struct Module {
     /// Its place among the device's modules, which its function pointers carry.

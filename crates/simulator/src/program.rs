@@ -3,7 +3,7 @@
 use crate::code::{Access, Callee, Function, Op, Service, Symbol};
 use crate::decode::{Decoded, decode, describe_variable};
 use rustc_hash::FxHashMap;
-use warpbook_messages::{DataType, Dim3, ErrorCode, Failure};
+use warpbook_model::{DataType, Dim3, ErrorCode, Failure};
 use warpbook_ptx::Variable;
 use warpbook_ptx::debug::DebugInfo;
 

@@ -5,8 +5,8 @@ use crate::memory::{Freed, Memory, Owner};
 use crate::module::Module;
 use crate::{Allocation, Launch, Monitor, Program, Written};
 use std::sync::Arc;
-use warpbook_messages::device::Limit;
-use warpbook_messages::{DeviceAddress, Failure, Finding};
+use warpbook_model::device::Limit;
+use warpbook_model::{DeviceAddress, Failure, Finding};
 
 /// A device whose memory is borrowed. It is never written.
 pub trait Lender {

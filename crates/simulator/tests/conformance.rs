@@ -6,7 +6,7 @@ use harness::{Bench, Builds, lines, render, xorshift};
 use serde_json::Value;
 use std::collections::HashMap;
 use std::path::Path;
-use warpbook_messages::{Dim3, Finding, Shape};
+use warpbook_model::{Dim3, Finding, Shape};
 
 const VALUES: &str = "../../tests/conformance/values";
 const FAULTS: &str = "../../tests/conformance/faults";

@@ -3,8 +3,8 @@
 use crate::device::Result;
 use crate::wording::size;
 use std::collections::{BTreeMap, VecDeque};
-use warpbook_messages::wording::counted;
-use warpbook_messages::{DataType, DeviceAddress, Failure, Scalar};
+use warpbook_model::wording::counted;
+use warpbook_model::{DataType, DeviceAddress, Failure, Scalar};
 use warpbook_simulator::Allocation;
 
 const FREED_REMEMBERED: usize = 256;

@@ -3,8 +3,8 @@
 //! The budget is counted in warp instructions, not in time, so that a cell finds the same bugs on every run.
 
 use std::collections::HashMap;
-use warpbook_messages::device::{Check, Launch};
-use warpbook_messages::{KernelId, Site};
+use warpbook_model::device::{Check, Launch};
+use warpbook_model::{KernelId, Site};
 
 /// About 100 ms of the simulator with all its checks on.
 const PER_CELL: u64 = 1_000_000;
@@ -81,7 +81,7 @@ impl Budget {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use warpbook_messages::{Dim3, Shape};
+    use warpbook_model::{Dim3, Shape};
 
     fn launch(line: u32, argument: u32) -> Launch {
         let one = Dim3::new(1, 1, 1);

@@ -6,9 +6,9 @@ use crate::library::{Binding, Kernel, Module};
 use crate::validation::Needs;
 use std::ptr::NonNull;
 use std::time::Duration;
-use warpbook_messages::device::{EventId, Launch, Limit, Properties, StreamId};
-use warpbook_messages::profile::Profile;
-use warpbook_messages::{DataType, DeviceAddress, ErrorCode, Failure, ModuleId};
+use warpbook_model::device::{EventId, Launch, Limit, Properties, StreamId};
+use warpbook_model::profile::Profile;
+use warpbook_model::{DataType, DeviceAddress, ErrorCode, Failure, ModuleId};
 use warpbook_simulator::{self as simulator, Guest, Inspection, Monitor, Outcome, Rehearsal};
 
 pub type Result<T> = std::result::Result<T, Failure>;
@@ -59,7 +59,7 @@ pub trait Device {
     fn load(&mut self, module: &Module, fresh: &[Binding]) -> Result<()>;
     fn load_cubin(&mut self, module: ModuleId, cubin: &[u8]) -> Result<()>;
     /// Finds a kernel in its loaded module.
-    fn prepare(&mut self, kernel: &warpbook_messages::Kernel) -> Result<Needs>;
+    fn prepare(&mut self, kernel: &warpbook_model::CompiledKernel) -> Result<Needs>;
     /// Runs `guest` on a copy of the memory. The device is idle.
     fn rehearse(&self, job: Job, guest: Guest, budget: Option<u64>, monitor: &mut dyn Monitor) -> Rehearsal;
     /// A lazy copy of the memory, to count launches on.

@@ -9,8 +9,8 @@ use crate::simulated::Simulated;
 use crate::watch::Caller;
 use std::ptr::NonNull;
 use std::time::{Duration, Instant};
-use warpbook_messages::device::{Check, Launch, Limit, Properties};
-use warpbook_messages::{DataType, DeviceAddress, Kernel, Symbol, Variable};
+use warpbook_model::device::{Check, Launch, Limit, Properties};
+use warpbook_model::{CompiledKernel, DataType, DeviceAddress, Symbol, Variable};
 
 /// What a loaded kernel asks of a block.
 #[derive(Clone, Copy, Debug)]
@@ -112,7 +112,7 @@ impl Embedded {
         self.0.locate(symbol)
     }
 
-    pub fn load(&mut self, kernel: Kernel) -> Result<Footprint> {
+    pub fn load(&mut self, kernel: CompiledKernel) -> Result<Footprint> {
         let (id, most) = (kernel.id, u64::from(self.properties().max_threads_per_block));
         self.0.load(kernel)?;
         let kernel = self.0.kernel(id)?;

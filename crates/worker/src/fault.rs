@@ -3,10 +3,8 @@
 //! A GPU says little: an error code, some time after the launch. The suspects are the launches since the last wait.
 
 use crate::wording::one_of;
-use warpbook_messages::wording::counted;
-use warpbook_messages::{
-    ErrorCode, Failure, Finding, FindingKind, Location, Place, Site, SourceLine, ThreadId,
-};
+use warpbook_model::wording::counted;
+use warpbook_model::{ErrorCode, Failure, Finding, FindingKind, Location, Place, Site, SourceLine, ThreadId};
 
 pub struct Fault {
     pub failure: Failure,
@@ -108,7 +106,7 @@ impl Assertion {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use warpbook_messages::Dim3;
+    use warpbook_model::Dim3;
 
     #[test]
     fn a_fault_names_its_suspects() {

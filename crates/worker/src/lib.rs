@@ -35,9 +35,9 @@ use simulated::Simulated;
 use std::io;
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
-use warpbook_messages::Failure;
-use warpbook_messages::device::{Choice, Properties, Report};
-use warpbook_messages::link::{Link, Side};
+use warpbook_ipc::link::{Link, Side};
+use warpbook_model::Failure;
+use warpbook_model::device::{Choice, Properties, Report};
 
 pub struct Options {
     pub choice: Choice,

@@ -10,7 +10,7 @@ use std::cell::{Cell, OnceCell};
 use std::collections::HashMap;
 use std::rc::Rc;
 use std::sync::Arc;
-use warpbook_messages::{self as messages, DeviceAddress, ErrorCode, Failure, KernelId, ModuleId, Variable};
+use warpbook_model::{DeviceAddress, ErrorCode, Failure, KernelId, ModuleId, Variable};
 use warpbook_ptx::debug::DebugInfo;
 use warpbook_simulator::Program;
 
@@ -24,7 +24,7 @@ pub struct Binding {
 }
 
 pub struct Module {
-    pub source: Arc<messages::Module>,
+    pub source: Arc<warpbook_model::CompiledModule>,
     pub outline: Outline,
     pub bindings: Vec<Binding>,
     /// Set when a variable that it is bound to has been freed. It must then be loaded again.
@@ -78,7 +78,7 @@ pub struct Manner {
 }
 
 pub struct Kernel {
-    pub source: messages::Kernel,
+    pub source: warpbook_model::CompiledKernel,
     pub module: Rc<Module>,
     pub bounds: Bounds,
     pub needs: Needs,
@@ -112,7 +112,11 @@ pub struct Library {
 }
 
 impl Library {
-    pub fn load_kernel(&mut self, source: messages::Kernel, host: &mut impl Host) -> Result<Rc<Kernel>> {
+    pub fn load_kernel(
+        &mut self,
+        source: warpbook_model::CompiledKernel,
+        host: &mut impl Host,
+    ) -> Result<Rc<Kernel>> {
         let explain = |failure: Failure| {
             Failure::new(failure.code, format!("cannot load `{}`: {}", source.name, failure.message))
         };
@@ -120,7 +124,7 @@ impl Library {
         let needs = host.device().prepare(&source).map_err(explain)?;
         let bounds = module.outline.bounds.get(&source.entry).copied().unwrap_or_default();
         // The kernels of a module each arrive with a copy of its text.
-        let source = messages::Kernel { module: module.source.clone(), ..source };
+        let source = warpbook_model::CompiledKernel { module: module.source.clone(), ..source };
         let is_cooperative = synchronises_grid(&source.module.ptx, &source.entry);
         let manner = Cell::new(Manner { is_cooperative, most_shared_bytes: None });
         let kernel = Rc::new(Kernel { source, module, bounds, needs, manner });
@@ -128,7 +132,7 @@ impl Library {
         Ok(kernel)
     }
 
-    pub fn load_image(&mut self, image: &messages::image::Image, host: &mut impl Host) -> Result<()> {
+    pub fn load_image(&mut self, image: &warpbook_model::image::Image, host: &mut impl Host) -> Result<()> {
         self.load_module(&image.module, image.cubin.as_ref().map(AsRef::as_ref), host).map(drop)
     }
 
@@ -143,7 +147,7 @@ impl Library {
         }
     }
 
-    pub fn locate(&mut self, symbol: &messages::Symbol, host: &mut impl Host) -> Result<DeviceAddress> {
+    pub fn locate(&mut self, symbol: &warpbook_model::Symbol, host: &mut impl Host) -> Result<DeviceAddress> {
         let variable = &symbol.variable;
         let binding = match self.storage(variable) {
             Some(binding) => Some(binding.home),
@@ -169,7 +173,7 @@ impl Library {
     /// A `cubin` takes the place of the PTX.
     fn load_module(
         &mut self,
-        source: &Arc<messages::Module>,
+        source: &Arc<warpbook_model::CompiledModule>,
         cubin: Option<&[u8]>,
         host: &mut impl Host,
     ) -> Result<Rc<Module>> {

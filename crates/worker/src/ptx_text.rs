@@ -3,7 +3,7 @@
 //! This works on tokens, not on a parse, so that a GPU runs any PTX that its driver accepts.
 
 use std::collections::HashMap;
-use warpbook_messages::{DeviceAddress, Dim3};
+use warpbook_model::{DeviceAddress, Dim3};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Scope {

@@ -2,8 +2,9 @@
 
 use std::io::Write;
 use std::os::unix::net::UnixStream;
-use warpbook_messages::device::Report;
-use warpbook_messages::{Finding, Place, wire};
+use warpbook_ipc::wire;
+use warpbook_model::device::Report;
+use warpbook_model::{Finding, Place};
 
 /// Who hears what the device has to tell, and what its kernels print.
 pub trait Audience {

@@ -1,11 +1,13 @@
-//! Reads requests from the link and answers them, as `warpbook_messages::device` lays down.
+//! Reads requests from the link and answers them, as `warpbook_model::device` lays down.
 
 use crate::device::Result;
 use crate::session::Session;
 use std::io;
-use warpbook_messages::device::{Launch, Reply, Report, Request};
-use warpbook_messages::link::Link;
-use warpbook_messages::{DeviceAddress, Failure, wire};
+use warpbook_ipc::device::{Reply, Request};
+use warpbook_ipc::link::Link;
+use warpbook_ipc::wire;
+use warpbook_model::device::{Launch, Report};
+use warpbook_model::{DeviceAddress, Failure};
 
 pub fn run(link: Link, session: Session) -> io::Result<()> {
     let mut server = Server { session, link, owed: None, ended: false };

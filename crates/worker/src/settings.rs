@@ -1,7 +1,7 @@
 //! The caps that an administrator sets through the environment.
 
 use std::time::Duration;
-use warpbook_messages::Failure;
+use warpbook_model::Failure;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Settings {

@@ -9,8 +9,8 @@ use std::collections::HashMap;
 use std::ptr::NonNull;
 use std::sync::Arc;
 use std::time::Instant;
-use warpbook_messages::device::{EventId, Limit, Properties, StreamId};
-use warpbook_messages::{DataType, DeviceAddress, ErrorCode, Failure, Kernel, ModuleId};
+use warpbook_model::device::{EventId, Limit, Properties, StreamId};
+use warpbook_model::{CompiledKernel, DataType, DeviceAddress, ErrorCode, Failure, ModuleId};
 use warpbook_simulator::{
     Config, Guest, Inspection, ModuleHandle, Monitor, Outcome, Program, Rehearsal, Simulator,
 };
@@ -35,7 +35,7 @@ impl Simulated {
         Self { simulator: Simulator::new(config), modules: HashMap::new(), events: HashMap::new() }
     }
 
-    fn module(&self, kernel: &Kernel) -> Result<&(ModuleHandle, Arc<Program>)> {
+    fn module(&self, kernel: &CompiledKernel) -> Result<&(ModuleHandle, Arc<Program>)> {
         self.modules.get(&kernel.module.id).ok_or_else(|| unknown_handle("module"))
     }
 }
@@ -95,7 +95,7 @@ impl Device for Simulated {
         Err(Failure::new(ErrorCode::NOT_SUPPORTED, message))
     }
 
-    fn prepare(&mut self, kernel: &Kernel) -> Result<Needs> {
+    fn prepare(&mut self, kernel: &CompiledKernel) -> Result<Needs> {
         let missing = || Failure::new(ErrorCode::SYMBOL_NOT_FOUND, "its module has no such entry");
         let info = self.module(kernel)?.1.kernel(&kernel.entry).ok_or_else(missing)?;
         Ok(Needs { static_shared_bytes: info.shared_bytes.into(), registers: None })

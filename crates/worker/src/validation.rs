@@ -1,9 +1,9 @@
 //! Refuses the launches that CUDA would refuse, and says why.
 
 use crate::ptx_text::Bounds;
-use warpbook_messages::device::Properties;
-use warpbook_messages::wording::counted;
-use warpbook_messages::{Dim3, ErrorCode, Shape};
+use warpbook_model::device::Properties;
+use warpbook_model::wording::counted;
+use warpbook_model::{Dim3, ErrorCode, Shape};
 
 /// What a kernel needs of the device, once it is loaded there.
 #[derive(Clone, Copy, Debug, Default)]

@@ -2,8 +2,8 @@
 
 use crate::reporter::Reporter;
 use std::time::{Duration, Instant};
-use warpbook_messages::device::Report;
-use warpbook_messages::link::Link;
+use warpbook_ipc::link::Link;
+use warpbook_model::device::Report;
 use warpbook_simulator::{Monitor, Progress};
 
 const QUIET_FOR: Duration = Duration::from_secs(2);

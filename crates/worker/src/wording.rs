@@ -1,6 +1,6 @@
 //! Quantities and lists as a learner reads them.
 
-use warpbook_messages::wording::counted;
+use warpbook_model::wording::counted;
 
 /// Exact below 1 MiB, where a single byte can be the point.
 pub fn size(bytes: u64) -> String {

@@ -6,7 +6,7 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use tempfile::TempDir;
-use warpbook_messages::Kernel;
+use warpbook_model::CompiledKernel;
 
 /// What a kernel takes of a multiprocessor.
 #[derive(Debug, PartialEq)]
@@ -22,7 +22,7 @@ pub struct Resources {
 }
 
 pub struct Assembly<'a> {
-    kernel: &'a Kernel,
+    kernel: &'a CompiledKernel,
     toolkit: &'a Path,
     folder: TempDir,
     target: String,
@@ -34,7 +34,7 @@ fn capture<'t>(pattern: &str, text: &'t str) -> Option<&'t str> {
 }
 
 impl<'a> Assembly<'a> {
-    pub fn new(kernel: &'a Kernel, toolkit: &'a Path) -> Result<Self> {
+    pub fn new(kernel: &'a CompiledKernel, toolkit: &'a Path) -> Result<Self> {
         let folder = tempfile::Builder::new().prefix("warpbook-ptxas").tempdir()?;
         fs::write(folder.path().join("kernel.ptx"), &kernel.module.ptx)?;
         let line = capture(r"(?m)^\.target\s+(.*)", &kernel.module.ptx).context("the PTX names no target")?;

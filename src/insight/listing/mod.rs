@@ -1,7 +1,6 @@
 //! `:ptx` and `:sass`: a kernel's instructions in order, each run of them beside the source line it came from.
 
 mod assembler;
-mod occupancy;
 mod ptx;
 mod sass;
 
@@ -16,7 +15,7 @@ use assembler::Resources;
 use std::collections::HashSet;
 use std::path::Path;
 use warpbook_charts::wording::{count, counted};
-use warpbook_messages::SourceLine;
+use warpbook_model::SourceLine;
 
 /// A browser struggles with more, and nobody reads them.
 const MOST_LINES: usize = 4000;
@@ -94,7 +93,7 @@ fn describe(page: &mut Page, resources: &Resources) {
             count(*stack_bytes as usize),
         ),
     );
-    let Some(multiprocessor) = occupancy::Multiprocessor::of(target) else {
+    let Some(multiprocessor) = warpbook_model::occupancy::Multiprocessor::of(target) else {
         return page.paragraph(Tone::Quiet, &format!("The occupancy on {target} is unknown to warpbook."));
     };
     let mut sizes: Vec<_> =

@@ -4,7 +4,7 @@ use super::{Function, Line};
 use regex::Regex;
 use std::collections::HashMap;
 use std::sync::LazyLock;
-use warpbook_messages::SourceLine;
+use warpbook_model::SourceLine;
 
 static FILE: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r#"(?m)^\s*\.file\s+(\d+)\s+"([^"]*)""#).expect("a valid pattern"));

@@ -3,7 +3,7 @@
 use super::{Function, Line};
 use regex::Regex;
 use std::sync::LazyLock;
-use warpbook_messages::SourceLine;
+use warpbook_model::SourceLine;
 
 static ORIGIN: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r#"^//## File "([^"]*)", line (\d+)"#).expect("a valid pattern"));

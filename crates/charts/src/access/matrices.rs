@@ -9,7 +9,7 @@ use crate::palette;
 use crate::scene::{Anchor, Area, Text};
 use crate::wording::count;
 use std::ops::Range;
-use warpbook_messages::profile::{Array, Profile};
+use warpbook_model::profile::{Array, Profile};
 
 const SIDE: f64 = 192.0;
 const GAP: f64 = 28.0;

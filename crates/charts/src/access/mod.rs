@@ -17,7 +17,7 @@ use crate::wording::{count, counted};
 use canvas::{Canvas, Cells, STRIP_WIDTH, Touch};
 use matrices::{DETAILS, Detail, Grid};
 use steps::{Cast, Step};
-use warpbook_messages::profile::{Array, Profile, Space};
+use warpbook_model::profile::{Array, Profile, Space};
 
 const MOST_ARRAYS: usize = 8;
 /// Matrices are drawn in less detail until the map is no taller than this.

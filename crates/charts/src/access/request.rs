@@ -6,7 +6,7 @@ use crate::wording::{count, counted};
 use crate::{Picture, palette};
 use plotters::style::Color;
 use std::collections::{BTreeMap, BTreeSet};
-use warpbook_messages::profile::{Action, Array, Profile, SECTOR_BYTES, Space, WarpRequest};
+use warpbook_model::profile::{Action, Array, Profile, SECTOR_BYTES, Space, WarpRequest};
 
 const LANES: u64 = 32;
 const BANKS: u64 = 32;

@@ -3,7 +3,7 @@
 use super::canvas::{Touch, Touches};
 use crate::wording::counted;
 use std::collections::{BTreeMap, HashMap};
-use warpbook_messages::profile::{Action, FEW_THREADS, Profile, WarpRequest};
+use warpbook_model::profile::{Action, FEW_THREADS, Profile, WarpRequest};
 
 /// Of a longer loop, the first two turns are drawn, and then all of them together.
 const FEW_TURNS: usize = 4;

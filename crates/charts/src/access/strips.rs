@@ -9,7 +9,7 @@ use crate::palette;
 use crate::scene::{Anchor, Text};
 use crate::wording::count;
 use std::ops::Range;
-use warpbook_messages::profile::Array;
+use warpbook_model::profile::Array;
 
 const MOST_STRIPS: usize = 24;
 /// An array of no more elements than this is drawn whole, touched or not.

@@ -4,7 +4,7 @@ use crate::Diagnostic;
 use crate::store::slice::Slice;
 use crate::store::unit::GLUE_FILE;
 use crate::syntax::macros::FLAGS_FILE;
-use warpbook_messages::SourceLine;
+use warpbook_model::SourceLine;
 
 const MOST_NOTES: usize = 8;
 const DYNAMIC_PARALLELISM: &str = "launching a kernel from a kernel, as device-wide cub also does, is dynamic \

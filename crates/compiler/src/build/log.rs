@@ -4,7 +4,7 @@ use crate::Diagnostic;
 use crate::syntax::source::Source;
 use regex::Regex;
 use std::sync::LazyLock;
-use warpbook_messages::SourceLine;
+use warpbook_model::SourceLine;
 
 /// What the compilers put before a line of source that they quote.
 const QUOTE_INDENT: usize = 2;

@@ -8,7 +8,7 @@ use crate::syntax::source::Source;
 use crate::{CompileError, Diagnostic};
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
-use warpbook_messages::{DataType, Kernel, KernelId, Module, ModuleId, Scalar, Variable};
+use warpbook_model::{CompiledKernel, CompiledModule, DataType, KernelId, ModuleId, Scalar, Variable};
 use warpbook_ptx::debug::{DebugInfo, source_name};
 
 /// A variable that holds the address of a template's instance, which makes the compiler emit it and name it.
@@ -137,9 +137,9 @@ fn raw_bytes(declared: &str) -> DataType {
 }
 
 pub(crate) struct Assembled {
-    pub module: Arc<Module>,
+    pub module: Arc<CompiledModule>,
     /// Every kernel, named as the demangler has it.
-    pub kernels: Vec<Kernel>,
+    pub kernels: Vec<CompiledKernel>,
     /// The entry that the probe points to.
     pub probed: Option<String>,
 }
@@ -171,7 +171,7 @@ pub(crate) fn assemble(ptx: &str, debug_ptx: &str, slice: &Slice<'_>) -> Result<
     }
     let max_registers = slice.flags.max_registers;
     let key = Key::default().with(ptx).with(debug_ptx).with(format!("{variables:?} {max_registers:?}"));
-    let module = Arc::new(Module {
+    let module = Arc::new(CompiledModule {
         id: ModuleId(key.number()),
         ptx: without_probe(ptx),
         debug_ptx: Some(without_probe(debug_ptx)),
@@ -186,7 +186,14 @@ pub(crate) fn assemble(ptx: &str, debug_ptx: &str, slice: &Slice<'_>) -> Result<
         let debug_entry = *debug_entries.get(&name)?;
         let parameters = info.functions.get(debug_entry)?.parameters.clone();
         let (id, module) = (KernelId(key.with(entry).number()), module.clone());
-        Some(Kernel { id, name, entry: (*entry).into(), debug_entry: debug_entry.into(), parameters, module })
+        Some(CompiledKernel {
+            id,
+            name,
+            entry: (*entry).into(),
+            debug_entry: debug_entry.into(),
+            parameters,
+            module,
+        })
     };
     let kernels = outline.entries.iter().filter_map(kernel).collect();
     Ok(Assembled { kernels, probed: outline.probed().map(String::from), module })

@@ -8,7 +8,7 @@ use crate::store::slice::Slice;
 use crate::{CompileError, Diagnostic, Toolkit};
 use std::process::Command;
 use std::sync::atomic::AtomicBool;
-use warpbook_messages::SourceLine;
+use warpbook_model::SourceLine;
 use warpbook_ptx::debug::source_name;
 
 const STATIC_SHARED_LIMIT: u64 = 48 << 10;

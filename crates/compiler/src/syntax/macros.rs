@@ -8,7 +8,7 @@ use super::source::Snippet;
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::sync::Arc;
-use warpbook_messages::SourceLine;
+use warpbook_model::SourceLine;
 
 const MOST_TOKENS: usize = 4_000_000;
 const DEEPEST: usize = 200;

@@ -26,7 +26,7 @@ use mentions::Mentions;
 use source::{Snippet, Source};
 use split::Piece;
 use std::sync::Arc;
-use warpbook_messages::SourceLine;
+use warpbook_model::SourceLine;
 
 /// The compilers recurse on brackets, and NVRTC's stack is this process's.
 const DEEPEST: i32 = 256;

@@ -9,7 +9,7 @@ use std::fmt::Write;
 use std::fs;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use warpbook_messages::SourceLine;
+use warpbook_model::SourceLine;
 
 /// Bytes in a block and its headers together.
 const LARGEST: usize = 16 << 20;

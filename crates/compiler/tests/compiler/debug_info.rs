@@ -1,7 +1,7 @@
 //! The names and types that are read back from real `-G` builds.
 
 use warpbook_compiler::Toolkit;
-use warpbook_messages::DataType;
+use warpbook_model::DataType;
 use warpbook_ptx::debug::DebugInfo;
 
 fn build(source: &str) -> String {

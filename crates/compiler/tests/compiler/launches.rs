@@ -3,7 +3,7 @@
 use crate::notebook::{Notebook, pointer, words};
 use std::sync::atomic::Ordering;
 use warpbook_compiler::{Block, CompileError};
-use warpbook_messages::{DataType, Scalar};
+use warpbook_model::{DataType, Scalar};
 
 #[test]
 fn templates_are_named_or_deduced() {

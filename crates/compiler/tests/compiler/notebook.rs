@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use warpbook_compiler::{Block, CompileError, Compiler, Diagnostic, Toolkit};
-use warpbook_messages::{DataType, Kernel, Scalar};
+use warpbook_model::{CompiledKernel, DataType, Scalar};
 
 pub struct Notebook {
     pub compiler: Compiler,
@@ -52,9 +52,11 @@ impl Notebook {
     }
 
     #[track_caller]
-    pub fn kernel(&mut self, name: &str) -> Kernel {
+    pub fn kernel(&mut self, name: &str) -> CompiledKernel {
         let kernel = match self.compiler.kernel(name, &[]) {
-            Ok(kernels) => <[Kernel; 1]>::try_from(kernels).map(|[kernel]| kernel).expect("one overload"),
+            Ok(kernels) => {
+                <[CompiledKernel; 1]>::try_from(kernels).map(|[kernel]| kernel).expect("one overload")
+            }
             Err(error) => panic!("{name}: {error}"),
         };
         for ptx in kernel.module.debug_ptx.iter().chain([&kernel.module.ptx]) {

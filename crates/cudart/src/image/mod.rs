@@ -8,8 +8,9 @@ mod linking;
 use std::cell::OnceCell;
 use std::collections::HashMap;
 use std::sync::Arc;
-use warpbook_messages::{
-    DataType, ErrorCode, Failure, Kernel, KernelId, Module, ModuleId, Scalar, Symbol, Variable,
+use warpbook_model::{
+    CompiledKernel, CompiledModule, DataType, ErrorCode, Failure, KernelId, ModuleId, Scalar, Symbol,
+    Variable,
 };
 use warpbook_ptx::debug::{DebugInfo, source_name};
 use warpbook_ptx::{self as ptx, Space};
@@ -21,7 +22,7 @@ struct Unit {
     debug_ptx: String,
     is_relocatable: bool,
     contents: OnceCell<Result<Contents>>,
-    module: OnceCell<Result<Arc<Module>>>,
+    module: OnceCell<Result<Arc<CompiledModule>>>,
 }
 
 /// What a unit itself defines.
@@ -39,7 +40,7 @@ struct Contents {
 
 /// A kernel that the host code can launch.
 pub struct Launchable {
-    pub kernel: Kernel,
+    pub kernel: CompiledKernel,
     pub parameter_bytes: Vec<u64>,
     pub constant_bytes: u64,
     /// Such as 90.
@@ -153,7 +154,7 @@ impl Image {
         members
     }
 
-    fn module(&self, unit: usize) -> Result<Arc<Module>> {
+    fn module(&self, unit: usize) -> Result<Arc<CompiledModule>> {
         let build = || {
             let members = self.members(unit);
             let mut variables: Vec<Variable> = Vec::new();
@@ -170,7 +171,7 @@ impl Image {
                     &members.iter().map(|&member| text(&self.units[member])).collect::<Vec<_>>(),
                 ),
             };
-            Ok(Arc::new(Module {
+            Ok(Arc::new(CompiledModule {
                 id: ModuleId(unit as u64),
                 ptx: join(|unit| &unit.ptx),
                 debug_ptx: Some(join(|unit| &unit.debug_ptx)),
@@ -192,7 +193,7 @@ impl Image {
             true => entry.clone(),
             false => contents.debug_entries.get(&source_name(entry)).unwrap_or(entry).clone(),
         };
-        let kernel = Kernel {
+        let kernel = CompiledKernel {
             id: KernelId(address),
             name: kernel_name(entry),
             entry: entry.clone(),

@@ -5,7 +5,7 @@ use super::graphs::Work;
 use crate::codes::{INVALID_DIRECTION, INVALID_PITCH};
 use crate::host::{Call, PIECE_BYTES, Result};
 use crate::pointers::{DEVICE_TO_DEVICE, DEVICE_TO_HOST, HOST_TO_DEVICE, INFERRED, Memory, Mistake, Use};
-use warpbook_messages::{DeviceAddress, ErrorCode, Failure, FindingKind};
+use warpbook_model::{DeviceAddress, ErrorCode, Failure, FindingKind};
 
 /// Bytes in a row, rows in a slice, and slices.
 #[derive(Clone, Copy)]

@@ -4,8 +4,8 @@ use super::hints::MOST_WINDOW_BYTES;
 use super::{Fault, Runtime, Spectator, textures};
 use crate::codes::{PEER_ACCESS_NOT_ENABLED, PEER_ACCESS_UNSUPPORTED};
 use crate::host::{Call, Result};
-use warpbook_messages::device::Limit;
-use warpbook_messages::{ErrorCode, Failure};
+use warpbook_model::device::Limit;
+use warpbook_model::{ErrorCode, Failure};
 use warpbook_simulator::hardware;
 use warpbook_worker::Embedded;
 

@@ -9,8 +9,8 @@ use crate::arena::page_size;
 use crate::host::{Call, Frames, Result};
 use crate::pointers::{Memory, Mistake};
 use std::collections::BTreeMap;
-use warpbook_messages::DeviceAddress;
-use warpbook_messages::device::{Check, Launch};
+use warpbook_model::DeviceAddress;
+use warpbook_model::device::{Check, Launch};
 
 const PAGES_AT_EACH_END: u64 = 4;
 

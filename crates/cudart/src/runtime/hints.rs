@@ -5,7 +5,7 @@ use super::graphs::Work;
 use super::streams::identity;
 use crate::host::{Call, Result, Stop};
 use std::collections::BTreeMap;
-use warpbook_messages::Failure;
+use warpbook_model::Failure;
 
 /// An H100's.
 pub const MOST_WINDOW_BYTES: u32 = 128 << 20;

@@ -8,8 +8,8 @@ use crate::narrator::is_sticky;
 use std::cell::Cell;
 use std::rc::Rc;
 use std::time::Instant;
-use warpbook_messages::device::{Launch, StreamId};
-use warpbook_messages::{Dim3, ErrorCode, Failure, Shape};
+use warpbook_model::device::{Launch, StreamId};
+use warpbook_model::{Dim3, ErrorCode, Failure, Shape};
 use warpbook_simulator::hardware;
 use warpbook_worker::{Footprint, Manner};
 

@@ -5,7 +5,7 @@ use crate::codes::{ALREADY_REGISTERED, NOT_REGISTERED};
 use crate::host::{Call, Frames, Result};
 use crate::pointers::{Block, Memory};
 use std::ptr::NonNull;
-use warpbook_messages::{DeviceAddress, Failure};
+use warpbook_model::{DeviceAddress, Failure};
 
 /// What an H100 rounds each row of a pitched allocation up to.
 const PITCH: u64 = 512;

@@ -27,8 +27,8 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 use std::fs::File;
 use std::rc::Rc;
-use warpbook_messages::device::{Check, Report};
-use warpbook_messages::{ErrorCode, Failure};
+use warpbook_model::device::{Check, Report};
+use warpbook_model::{ErrorCode, Failure};
 use warpbook_worker::{Audience, Embedded};
 
 /// The calls that still work after a fault.

@@ -8,7 +8,7 @@ use crate::host::{Call, Frames, Result, Stop};
 use crate::pointers::Memory;
 use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
-use warpbook_messages::{DeviceAddress, ErrorCode, Failure};
+use warpbook_model::{DeviceAddress, ErrorCode, Failure};
 
 /// Below every handle of a graph's.
 const DEFAULT: u64 = 0x57AF_0000_0000;

@@ -6,8 +6,8 @@ use super::hints::Hints;
 use crate::host::{Call, Result};
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
-use warpbook_messages::device::Report;
-use warpbook_messages::{ErrorCode, Failure};
+use warpbook_model::device::Report;
+use warpbook_model::{ErrorCode, Failure};
 
 /// The null stream, `cudaStreamLegacy` and `cudaStreamPerThread`.
 const BUILT_IN: std::ops::RangeInclusive<u64> = 0..=2;

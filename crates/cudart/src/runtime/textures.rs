@@ -8,7 +8,7 @@ use crate::codes::{INVALID_CHANNELS, INVALID_FILTER, INVALID_NORM};
 use crate::host::{Call, Result, Stop, invalid};
 use crate::pointers::{Memory, Use};
 use std::collections::{HashMap, HashSet};
-use warpbook_messages::{DeviceAddress, ErrorCode, Failure};
+use warpbook_model::{DeviceAddress, ErrorCode, Failure};
 
 pub const ALIGNMENT: u32 = 512;
 pub const PITCH_ALIGNMENT: u32 = 32;

@@ -5,7 +5,7 @@ use crate::CudaError;
 use crate::number::Number;
 use crate::show::{Shown, offer, show};
 use std::fmt;
-use warpbook_messages::trial::{Labelled, Purpose};
+use warpbook_model::trial::{Labelled, Purpose};
 
 /// The time that some launches take on a GPU or, on the simulator, their counts.
 #[derive(Clone)]

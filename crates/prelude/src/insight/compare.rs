@@ -3,7 +3,7 @@
 use super::{Bench, Inspection};
 use crate::show::{Shown, offer, show};
 use std::fmt;
-use warpbook_messages::trial::{self, Labelled};
+use warpbook_model::trial::{self, Labelled};
 
 #[diagnostic::on_unimplemented(
     message = "`compare` takes results of `bench` or `inspect`, not `{Self}`",

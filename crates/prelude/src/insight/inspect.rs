@@ -4,7 +4,7 @@ use super::trial::{self, Launched};
 use crate::CudaError;
 use crate::show::{Shown, offer, show};
 use std::fmt;
-use warpbook_messages::trial::{Labelled, Purpose};
+use warpbook_model::trial::{Labelled, Purpose};
 
 /// The counts of some launches. It shows a verdict on each problem, the cost of each line, and access maps.
 ///

@@ -4,9 +4,9 @@ use crate::error::attempt;
 use crate::{CudaError, connection, notebook};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
-use warpbook_messages::cell::Epoch;
-use warpbook_messages::device::{Reply, Request};
-use warpbook_messages::trial::{Labelled, Purpose};
+use warpbook_ipc::cell::Epoch;
+use warpbook_ipc::device::{Reply, Request};
+use warpbook_model::trial::{Labelled, Purpose};
 
 /// What the closure given to `inspect` or `bench` may return.
 #[diagnostic::on_unimplemented(

@@ -7,7 +7,7 @@ use crate::show::{self, Shown};
 use crate::{CudaError, image};
 use std::fmt::{self, Display};
 use std::path::Path;
-use warpbook_messages::plot::{Axis, Body, Figure};
+use warpbook_model::plot::{Axis, Body, Figure};
 
 /// A plot, with its own copy of the data. Anything wrong with it is reported when it is shown or saved.
 #[derive(Clone)]
@@ -204,7 +204,7 @@ impl fmt::Debug for Plot {
 mod tests {
     use super::*;
     use crate::{f16, plot, uchar4};
-    use warpbook_messages::plot::Style;
+    use warpbook_model::plot::Style;
 
     fn reason(plot: Plot) -> String {
         plot.figure().unwrap_err().message().to_owned()

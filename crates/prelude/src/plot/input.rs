@@ -4,8 +4,8 @@ use crate::number::{Integer, Number, Numbers};
 use crate::{CudaError, DeviceBuffer, DeviceCopy, uchar4};
 use std::fmt::Display;
 use std::ops::{Range, RangeInclusive};
-use warpbook_messages::Failure;
-use warpbook_messages::plot::{Bitmap, Body, Channels, Grid, Values};
+use warpbook_model::Failure;
+use warpbook_model::plot::{Bitmap, Body, Channels, Grid, Values};
 
 /// A vector, array, slice, range or device buffer of anything.
 #[diagnostic::on_unimplemented(

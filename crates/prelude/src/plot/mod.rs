@@ -11,7 +11,7 @@ use crate::CudaError;
 use crate::number::{Integer, Numbers};
 use input::{Elements, Pixel, side, strings, values};
 use std::fmt::Display;
-use warpbook_messages::plot::{Body, Grid, Sample, Series, Style, Values};
+use warpbook_model::plot::{Body, Grid, Sample, Series, Style, Values};
 
 type Read = Result<Values, CudaError>;
 

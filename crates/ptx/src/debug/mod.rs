@@ -9,7 +9,7 @@ use gimli::{DW_TAG_formal_parameter, DW_TAG_subprogram};
 use sections::Sections;
 use std::collections::HashMap;
 use std::fmt;
-use warpbook_messages::{DataType, Parameter};
+use warpbook_model::{DataType, Parameter};
 
 /// NVRTC leaves a function's `static` and `__shared__` variables out of the DWARF. A local pointer to such a
 /// variable's type, named by this prefix and the variable's name, stands in for it and costs no instruction.

@@ -2,7 +2,7 @@
 
 use super::entries::{Entries, Entry, Location};
 use super::source_name;
-use warpbook_messages::{DataType, Field, Scalar};
+use warpbook_model::{DataType, Field, Scalar};
 
 // DWARF's types form a graph and a layout is a tree, which could be exponentially larger. A struct beyond one of
 // these limits is opaque.

@@ -11,7 +11,7 @@ use std::process::Command;
 use std::sync::Arc;
 use std::time::Instant;
 use warpbook_compiler::Toolkit;
-use warpbook_messages::{DataType, Dim3, Shape};
+use warpbook_model::{DataType, Dim3, Shape};
 use warpbook_simulator::{Config, Launch, Program, Simulator, Unwatched};
 use workloads::Workload;
 

@@ -4,7 +4,7 @@ use crate::code::{LineId, Source};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use std::collections::HashMap;
 use std::hash::BuildHasher;
-use warpbook_messages::SourceLine;
+use warpbook_model::SourceLine;
 use warpbook_ptx::Position;
 
 /// Parts of the paths of the toolkit's and the system's headers.

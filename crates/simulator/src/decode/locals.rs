@@ -8,7 +8,7 @@ use super::{Lowered, malformed};
 use crate::code::{Array, Op};
 use crate::lanes::Value;
 use crate::memory::address::LocalAddress;
-use warpbook_messages::DataType;
+use warpbook_model::DataType;
 use warpbook_ptx::{Operand, Statement, Variable};
 
 impl Builder<'_, '_> {

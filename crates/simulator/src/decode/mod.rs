@@ -20,7 +20,7 @@ pub use tails::tail_after;
 use crate::code::{Array, Constant, Function, SCRATCH_ROWS, Symbol};
 use crate::lanes::{Reg, Value};
 use rustc_hash::FxHashMap;
-use warpbook_messages::{DataType, ErrorCode, Failure};
+use warpbook_model::{DataType, ErrorCode, Failure};
 use warpbook_ptx::debug::{DebugInfo, source_name};
 use warpbook_ptx::{Module, Space, Variable};
 

@@ -4,7 +4,7 @@ use super::{Frame, Running, Step, Stop, stop};
 use crate::code::{Call, Callee, Op};
 use crate::lanes::{Row, Value, first_lane};
 use crate::memory::address::{self, LocalAddress};
-use warpbook_messages::device::Limit;
+use warpbook_model::device::Limit;
 
 /// The least that a GPU keeps on the stack for a call that may recur: the return address and a register or two.
 const CALL_BYTES: u32 = 16;

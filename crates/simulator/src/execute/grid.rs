@@ -9,7 +9,7 @@ use crate::module::Module;
 use crate::program::Kernel;
 use crate::{hardware, report};
 use std::sync::{Mutex, MutexGuard, PoisonError};
-use warpbook_messages::{Dim3, Shape, SourceLine, ThreadId};
+use warpbook_model::{Dim3, Shape, SourceLine, ThreadId};
 
 /// A shared array as this grid has it.
 #[derive(Clone, Copy, Default)]

@@ -9,7 +9,7 @@ use crate::lanes::{LaneMask, Registers, Row, Value, first_lane, lanes};
 use crate::memory::GARBAGE;
 use crate::memory::address::LocalAddress;
 use crate::module::Module;
-use warpbook_messages::ThreadId;
+use warpbook_model::ThreadId;
 
 /// Reads of an unchanged value after which a loop is taken to be a wait.
 const REPEATS: u32 = 3;
@@ -285,7 +285,7 @@ impl<'g> Running<'_, 'g, '_, '_> {
     #[inline(always)]
     fn special(&mut self, to: Value, special: Special) {
         let grid = self.executor.grid;
-        let axis = |size: warpbook_messages::Dim3, axis: u8| [size.x, size.y, size.z][axis as usize].into();
+        let axis = |size: warpbook_model::Dim3, axis: u8| [size.x, size.y, size.z][axis as usize].into();
         let bits = match special {
             Special::Thread(_) | Special::Lane => {
                 let row = match special {

@@ -8,7 +8,7 @@ use crate::memory::address::{self, LocalAddress, Window};
 use crate::memory::{Bytes, Storage};
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
-use warpbook_messages::DeviceAddress;
+use warpbook_model::DeviceAddress;
 
 /// What an executor knows of a region of global memory that it has touched.
 pub struct Visit {

@@ -33,8 +33,8 @@ use crate::Lender;
 use crate::code::LineId;
 use crate::module::Module;
 use std::sync::Arc;
-use warpbook_messages::Failure;
-use warpbook_messages::device::Limit;
+use warpbook_model::Failure;
+use warpbook_model::device::Limit;
 
 /// Why execution cannot go on.
 #[derive(Debug)]

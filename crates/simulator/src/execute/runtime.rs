@@ -9,8 +9,8 @@ use crate::memory::{Bytes, Owner, Storage};
 use crate::{hardware, report};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
-use warpbook_messages::device::Limit;
-use warpbook_messages::{DataType, Dim3, ErrorCode, Failure, Finding, Shape};
+use warpbook_model::device::Limit;
+use warpbook_model::{DataType, Dim3, ErrorCode, Failure, Finding, Shape};
 
 const TAIL_LAUNCH_STREAM: u64 = 3;
 /// What a call costs for each lane, in instructions.

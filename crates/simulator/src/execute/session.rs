@@ -10,7 +10,7 @@ use crate::report::{self, Findings};
 use crate::{Launch, Lender, Monitor, Outcome, Progress};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
-use warpbook_messages::{DataType, DeviceAddress, ErrorCode, Failure, Shape, SourceLine};
+use warpbook_model::{DataType, DeviceAddress, ErrorCode, Failure, Shape, SourceLine};
 
 const MONITOR_INTERVAL: Duration = Duration::from_millis(5);
 

@@ -11,7 +11,7 @@ pub use written::Written;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
-use warpbook_messages::{DataType, DeviceAddress, SourceLine};
+use warpbook_model::{DataType, DeviceAddress, SourceLine};
 
 /// What unwritten memory holds: -842150451 as an `int`, and -4.3e8 as a `float`.
 pub(crate) const GARBAGE: u8 = 0xCD;

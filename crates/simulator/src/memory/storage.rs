@@ -2,7 +2,7 @@
 
 use super::{Bytes, Written};
 use crate::Lender;
-use warpbook_messages::{DeviceAddress, Failure};
+use warpbook_model::{DeviceAddress, Failure};
 
 pub struct Storage {
     pub bytes: Bytes,

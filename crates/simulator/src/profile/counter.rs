@@ -6,10 +6,10 @@ use crate::code::{Access, Op};
 use crate::execute::{self, Home, Reach, Running};
 use crate::lanes::{first_lane, lanes};
 use rustc_hash::FxHashMap;
-use warpbook_messages::profile::{
+use warpbook_model::profile::{
     Action, Array, Counts, FEW_THREADS, Line, MOST_STRETCHES, Profile, Space, Traffic, WarpRequest,
 };
-use warpbook_messages::{DataType, DeviceAddress, Shape, SourceLine};
+use warpbook_model::{DataType, DeviceAddress, Shape, SourceLine};
 
 const MAX_TRACE: usize = 16384;
 /// A block's warps share this for each line and phase, so that the first to run a long loop cannot fill the trace.

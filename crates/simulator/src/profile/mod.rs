@@ -11,7 +11,7 @@ use crate::module::Module;
 use crate::rehearsal::Stage;
 use crate::{Guest, Launch, Lender, Monitor, Outcome};
 use std::sync::Arc;
-use warpbook_messages::profile::Profile;
+use warpbook_model::profile::Profile;
 
 /// A copy of a device's memory, on which each launch sees what the earlier ones wrote. It never prints.
 ///

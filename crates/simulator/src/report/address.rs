@@ -8,8 +8,8 @@ use crate::execute::{Action, Running, Step, Stop, stop};
 use crate::lanes::{LaneMask, first_lane, lanes};
 use crate::memory::address::{self, Window};
 use crate::memory::{GARBAGE, Owner};
-use warpbook_messages::device::Limit;
-use warpbook_messages::{ErrorCode, FindingKind, Location, Place};
+use warpbook_model::device::Limit;
+use warpbook_model::{ErrorCode, FindingKind, Location, Place};
 
 /// An address this far from an array is no longer put down to an index into it.
 const INDEX_REACH: u64 = 1 << 35;

@@ -2,7 +2,7 @@
 
 use crate::execute::Line;
 use rustc_hash::FxHashMap;
-use warpbook_messages::{ErrorCode, Failure, Finding, FindingKind, Place};
+use warpbook_model::{ErrorCode, Failure, Finding, FindingKind, Place};
 
 #[derive(Default)]
 pub struct Findings {

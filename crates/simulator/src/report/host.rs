@@ -3,7 +3,7 @@
 use super::counted;
 use crate::memory::{Memory, Owner};
 use crate::{KernelInfo, hardware};
-use warpbook_messages::{Dim3, ErrorCode, Failure, Shape};
+use warpbook_model::{Dim3, ErrorCode, Failure, Shape};
 
 pub(super) fn size_text(bytes: u64) -> String {
     match [(30, "GiB"), (20, "MiB"), (10, "KiB")].into_iter().find(|(shift, _)| bytes >> shift > 0) {

@@ -21,8 +21,8 @@ pub use ordering::Race;
 pub use waiting::{spinning_grid, stalled_block};
 
 use crate::execute::{Action, Executor, Grid, Line, Running, Step, Stop, stop};
-use warpbook_messages::wording::counted;
-use warpbook_messages::{Dim3, ErrorCode, Finding, FindingKind, Location, Place, ThreadId};
+use warpbook_model::wording::counted;
+use warpbook_model::{Dim3, ErrorCode, Finding, FindingKind, Location, Place, ThreadId};
 
 /// After an error, other threads run on for this many instructions, to count those that make the same one.
 const COUNTING_ALLOWANCE: u64 = 1 << 20;

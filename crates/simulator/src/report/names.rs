@@ -5,7 +5,7 @@ use crate::code::{Access, Constant, Function, Symbol};
 use crate::execute::{Executor, Running};
 use crate::memory::address::{self, LocalAddress, Window};
 use crate::memory::{Allocation, Owner};
-use warpbook_messages::{DataType, Scalar};
+use warpbook_model::{DataType, Scalar};
 
 /// Something that a finding can be about, small enough to keep until one is made.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -6,7 +6,7 @@ use crate::check::{Kind, Origin, Use};
 use crate::code::{Access, LineId};
 use crate::execute::{Action, Line, Running, Step, Stop, stop};
 use crate::memory::address::SHARED_SLOT_BITS;
-use warpbook_messages::{Finding, FindingKind, RacePair};
+use warpbook_model::{Finding, FindingKind, RacePair};
 
 /// An access by the running warp, and an earlier one that nothing orders before it.
 pub struct Race {

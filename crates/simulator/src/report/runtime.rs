@@ -7,8 +7,8 @@ use crate::execute::{Running, Step, Stop, stop};
 use crate::lanes::{Value, first_lane};
 use crate::memory::Owner;
 use crate::memory::address::{self, Window};
-use warpbook_messages::device::Limit;
-use warpbook_messages::{ErrorCode, Failure, Finding, FindingKind, Location, Place};
+use warpbook_model::device::Limit;
+use warpbook_model::{ErrorCode, Failure, Finding, FindingKind, Location, Place};
 
 impl Running<'_, '_, '_, '_> {
     #[cold]

@@ -4,7 +4,7 @@ use super::{counted, index_text};
 use crate::code::{Exchange, LineId, Op};
 use crate::execute::{Block, Executor, Grid, Line, Path, Running, Step, Stop, Wait, stop};
 use crate::lanes::{LaneMask, first_lane};
-use warpbook_messages::{ErrorCode, Finding, FindingKind, ThreadId};
+use warpbook_model::{ErrorCode, Finding, FindingKind, ThreadId};
 
 fn exchange_name(exchange: Exchange) -> &'static str {
     match exchange {

@@ -197,9 +197,9 @@ fn races_on_single_bytes_of_a_large_array_are_found() {
 #[test]
 fn a_host_pointer_among_the_arguments_is_named() {
     let (host, mut bench) = ([0u32; 4], Bench::new(shape(1, 4), &[0], 4));
-    bench.input = warpbook_messages::DeviceAddress(host.as_ptr() as u64);
+    bench.input = warpbook_model::DeviceAddress(host.as_ptr() as u64);
     let outcome = bench.launch(&kernel("", "out[t] = in[t];").optimised, false);
-    assert_eq!(outcome.failure.unwrap().code, warpbook_messages::ErrorCode::ILLEGAL_ADDRESS);
+    assert_eq!(outcome.failure.unwrap().code, warpbook_model::ErrorCode::ILLEGAL_ADDRESS);
     insta::assert_snapshot!(render(&outcome.findings));
 }
 

@@ -2,8 +2,8 @@
 
 use crate::harness::{Bench, shape, totals, xorshift};
 use crate::kernel;
-use warpbook_messages::device::Limit;
-use warpbook_messages::{DataType, ErrorCode, FindingKind};
+use warpbook_model::device::Limit;
+use warpbook_model::{DataType, ErrorCode, FindingKind};
 use warpbook_simulator::{Config, Coverage, Monitor, Progress, Simulator};
 
 #[test]

@@ -4,8 +4,8 @@
 
 use std::sync::{Arc, LazyLock};
 use warpbook_compiler::Toolkit;
-use warpbook_messages::profile::{Counts, Profile};
-use warpbook_messages::{DataType, DeviceAddress, Dim3, Finding, Place, Scalar, Shape};
+use warpbook_model::profile::{Counts, Profile};
+use warpbook_model::{DataType, DeviceAddress, Dim3, Finding, Place, Scalar, Shape};
 use warpbook_ptx::debug::DebugInfo;
 use warpbook_simulator::{Config, Guest, Launch, Outcome, Program, Rehearsal, Simulator, Unwatched};
 

@@ -7,7 +7,7 @@ mod kernel;
 
 use kernel::{BLOCK, ROWS};
 use std::sync::Arc;
-use warpbook_messages::{DataType, Dim3, Shape};
+use warpbook_model::{DataType, Dim3, Shape};
 use warpbook_simulator::{Config, Launch, Program, Simulator, Unwatched};
 
 fn simulate(form: &str) -> Result<Vec<u64>, String> {

@@ -4,7 +4,7 @@ use crate::fault::Assertion;
 use std::fs::File;
 use std::io::{self, Read, Seek};
 use std::os::fd::{AsRawFd, FromRawFd};
-use warpbook_messages::{Dim3, SourceLine, ThreadId};
+use warpbook_model::{Dim3, SourceLine, ThreadId};
 
 /// An anonymous file that stands in for standard error.
 pub struct Capture(File);

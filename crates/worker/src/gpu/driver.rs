@@ -8,8 +8,8 @@ use cudarc::driver::result::{self, DriverError};
 use cudarc::driver::sys::{self, CUjit_option, CUjitInputType, CUresult};
 use std::ffi::{CStr, CString, c_void};
 use std::ptr::null_mut;
-use warpbook_messages::device::Limit;
-use warpbook_messages::{DeviceAddress, ErrorCode, Failure, Shape};
+use warpbook_model::device::Limit;
+use warpbook_model::{DeviceAddress, ErrorCode, Failure, Shape};
 
 pub use sys::{CUdevice_attribute as CardAttribute, CUfunction_attribute as FunctionAttribute};
 

@@ -8,8 +8,8 @@ use crate::allocations::{Allocations, may_hold_pointers};
 use crate::device::{Job, Result};
 use std::collections::BTreeMap;
 use std::ops::Range;
-use warpbook_messages::DeviceAddress;
-use warpbook_messages::device::Limit;
+use warpbook_model::DeviceAddress;
+use warpbook_model::device::Limit;
 use warpbook_simulator::{Allocation, Coverage, Lender, Rehearsal, Written};
 
 /// Following a larger write byte by byte would slow it, so the whole allocation then counts as initialised.

@@ -2,7 +2,7 @@
 
 use super::driver;
 use std::collections::VecDeque;
-use warpbook_messages::{DeviceAddress, Failure};
+use warpbook_model::{DeviceAddress, Failure};
 
 const QUARANTINE_BYTES: u64 = 16 << 20;
 const QUARANTINE_LENGTH: usize = 256;

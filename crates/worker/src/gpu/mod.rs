@@ -24,8 +24,8 @@ use lending::{Knowledge, Loan};
 use memory::Allocator;
 use modules::Modules;
 use std::collections::hash_map::{Entry, HashMap};
-use warpbook_messages::device::{EventId, Limit, Properties, StreamId};
-use warpbook_messages::{DataType, DeviceAddress, ErrorCode, Failure, Kernel};
+use warpbook_model::device::{EventId, Limit, Properties, StreamId};
+use warpbook_model::{CompiledKernel, DataType, DeviceAddress, ErrorCode, Failure};
 use warpbook_simulator::{Guest, Inspection, Monitor, Outcome, Rehearsal};
 use watchdog::Watchdog;
 
@@ -204,12 +204,12 @@ impl Device for Gpu {
         Ok(())
     }
 
-    fn load_cubin(&mut self, module: warpbook_messages::ModuleId, cubin: &[u8]) -> Result<()> {
+    fn load_cubin(&mut self, module: warpbook_model::ModuleId, cubin: &[u8]) -> Result<()> {
         self.enter_to_wait()?;
         self.modules.load_cubin(module, cubin)
     }
 
-    fn prepare(&mut self, kernel: &Kernel) -> Result<Needs> {
+    fn prepare(&mut self, kernel: &CompiledKernel) -> Result<Needs> {
         self.enter_to_wait()?;
         self.modules.prepare(kernel)
     }

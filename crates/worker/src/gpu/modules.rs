@@ -10,7 +10,7 @@ use crate::ptx_text::{Home, rehome};
 use crate::validation::{Needs, Registers};
 use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
-use warpbook_messages::{DeviceAddress, ErrorCode, Failure, Kernel, KernelId, ModuleId};
+use warpbook_model::{CompiledKernel, DeviceAddress, ErrorCode, Failure, KernelId, ModuleId};
 
 struct Master {
     bytes: u64,
@@ -91,7 +91,7 @@ impl Modules {
         Err(Failure::new(ErrorCode::FILE_NOT_FOUND, message))
     }
 
-    pub fn prepare(&mut self, kernel: &Kernel) -> Result<Needs> {
+    pub fn prepare(&mut self, kernel: &CompiledKernel) -> Result<Needs> {
         let module = self.loaded.get(&kernel.module.id).ok_or_else(|| unknown_handle("module"))?;
         let function = module.handle.function(&kernel.entry)?;
         let static_shared_bytes =
@@ -114,7 +114,7 @@ impl Modules {
     }
 
     /// The kernel, ready to launch.
-    pub fn refresh(&mut self, kernel: &Kernel) -> Result<&Function> {
+    pub fn refresh(&mut self, kernel: &CompiledKernel) -> Result<&Function> {
         let module = self.loaded.get_mut(&kernel.module.id).ok_or_else(|| unknown_handle("module"))?;
         for copy in &mut module.constants {
             if let Some(master) = self.masters.get(&copy.master)

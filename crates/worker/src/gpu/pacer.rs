@@ -3,7 +3,7 @@
 use super::driver::{self, Function, Module, Stream};
 use crate::device::{Pacer, Result};
 use std::time::Duration;
-use warpbook_messages::{DeviceAddress, Dim3, Shape};
+use warpbook_model::{DeviceAddress, Dim3, Shape};
 
 /// `pause` watches the card's clock. A jump in it is a turn that the card gave to another process.
 const PTX: &str = "

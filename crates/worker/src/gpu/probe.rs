@@ -1,8 +1,8 @@
 //! Finds a card that can run what the toolkit compiles, or says why there is none. It creates no context.
 
 use super::driver::{self, Card, CardAttribute as Attribute};
-use warpbook_messages::device::Properties;
-use warpbook_messages::{Dim3, ErrorCode, Failure};
+use warpbook_model::device::Properties;
+use warpbook_model::{Dim3, ErrorCode, Failure};
 
 /// The first driver with every call that the worker makes.
 const OLDEST_DRIVER: (u32, u32) = (12, 8);

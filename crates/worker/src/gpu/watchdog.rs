@@ -7,7 +7,7 @@ use super::driver::{Event, Stream};
 use crate::device::timed_out;
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
-use warpbook_messages::Failure;
+use warpbook_model::Failure;
 
 /// Well under the length at which the driver's own queue makes a launch block.
 const MOST_QUEUED: usize = 128;

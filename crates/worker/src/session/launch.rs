@@ -8,8 +8,8 @@ use crate::validation::{Refusal, validate};
 use crate::watch::{Caller, Watch};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
-use warpbook_messages::device::{Check, Launch, Properties, StreamId};
-use warpbook_messages::{ErrorCode, Failure, Finding, FindingKind, Location, Place, Severity};
+use warpbook_model::device::{Check, Launch, Properties, StreamId};
+use warpbook_model::{ErrorCode, Failure, Finding, FindingKind, Location, Place, Severity};
 use warpbook_simulator::{Coverage, Guest, Rehearsal};
 
 /// How long a rehearsal waits for other streams, whose kernels may be waiting for this very launch.

@@ -5,7 +5,7 @@ use crate::device::{Device, Result};
 use crate::library::Host;
 use crate::wording::size;
 use std::collections::HashMap;
-use warpbook_messages::{DataType, DeviceAddress, ErrorCode, Failure, Variable};
+use warpbook_model::{DataType, DeviceAddress, ErrorCode, Failure, Variable};
 use warpbook_simulator::Allocation;
 
 pub struct Memory {

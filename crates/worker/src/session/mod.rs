@@ -12,8 +12,8 @@ use crate::settings::Settings;
 use memory::Memory;
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
-use warpbook_messages::device::{Check, EventId, Limit, Properties, StreamId};
-use warpbook_messages::{self as messages, DeviceAddress, ErrorCode, Failure, Site, Symbol};
+use warpbook_model::device::{Check, EventId, Limit, Properties, StreamId};
+use warpbook_model::{DeviceAddress, ErrorCode, Failure, Site, Symbol};
 
 /// A launch that nothing has waited for.
 struct Pending {
@@ -75,15 +75,15 @@ impl Session {
         Some(failure)
     }
 
-    pub fn load(&mut self, kernel: messages::Kernel) -> Result<()> {
+    pub fn load(&mut self, kernel: warpbook_model::CompiledKernel) -> Result<()> {
         self.library.load_kernel(kernel, &mut self.memory).map(drop)
     }
 
-    pub fn load_image(&mut self, image: &messages::image::Image) -> Result<()> {
+    pub fn load_image(&mut self, image: &warpbook_model::image::Image) -> Result<()> {
         self.library.load_image(image, &mut self.memory)
     }
 
-    pub fn kernel(&mut self, id: messages::KernelId) -> Result<Rc<Kernel>> {
+    pub fn kernel(&mut self, id: warpbook_model::KernelId) -> Result<Rc<Kernel>> {
         self.library.kernel(id, &mut self.memory)
     }
 

@@ -3,9 +3,10 @@
 use crate::client::*;
 use serde_json::Value;
 use std::path::Path;
-use warpbook_messages::FindingKind::{OutOfBounds, Race, Uninitialized, UseAfterFree};
-use warpbook_messages::device::{Check, Launch, Reply, Report, Request, StreamId};
-use warpbook_messages::{ErrorCode, Module, Shape};
+use warpbook_ipc::device::{Reply, Request};
+use warpbook_model::FindingKind::{OutOfBounds, Race, Uninitialized, UseAfterFree};
+use warpbook_model::device::{Check, Launch, Report, StreamId};
+use warpbook_model::{CompiledModule, ErrorCode, Shape};
 
 #[test]
 fn a_proven_error_stops_the_launch_and_loses_nothing() {
@@ -77,7 +78,7 @@ fn what_is_initialised_follows_writes_copies_and_launches() {
 fn check_on_says_when_a_launch_goes_unrehearsed() {
     let mut client = Client::new(Check::Auto);
     let empty = module("extern \"C\" __global__ void test() {}", &[], &[]);
-    let bare = client.load(Module { debug_ptx: None, ..empty });
+    let bare = client.load(CompiledModule { debug_ptx: None, ..empty });
     let Reply::Event(event) = client.ask(Request::CreateEvent) else { panic!() };
     for check in [Check::Auto, Check::On] {
         client.post(Request::BeginCell(check));

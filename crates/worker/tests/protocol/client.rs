@@ -9,9 +9,10 @@ use std::process::{Child, Command, Stdio};
 use std::sync::{Arc, LazyLock};
 use tempfile::NamedTempFile;
 use warpbook_compiler::Toolkit;
-use warpbook_messages::device::{Check, Choice, Launch, Reply, Report, Request, StreamId};
-use warpbook_messages::link::{Link, Owner, Side};
-use warpbook_messages::*;
+use warpbook_ipc::device::{Reply, Request};
+use warpbook_ipc::link::{Link, Owner, Side};
+use warpbook_model::device::{Check, Choice, Launch, Report, StreamId};
+use warpbook_model::*;
 
 pub static TOOLKIT: LazyLock<Toolkit> = LazyLock::new(|| Toolkit::find(None).unwrap());
 pub const INT: DataType = DataType::Scalar(Scalar::I32);
@@ -245,7 +246,7 @@ impl Client {
 }
 
 pub fn lines(finding: &Finding) -> Vec<u32> {
-    let line = |location: &warpbook_messages::Location| match &location.place {
+    let line = |location: &warpbook_model::Location| match &location.place {
         Place::Cuda(source) => source.line,
         Place::Rust(site) => site.line,
     };

@@ -2,8 +2,9 @@
 
 use crate::client::*;
 use warpbook_compiler::{Block, Compiler};
-use warpbook_messages::DeviceAddress;
-use warpbook_messages::device::{Check, Reply, Request};
+use warpbook_ipc::device::{Reply, Request};
+use warpbook_model::DeviceAddress;
+use warpbook_model::device::Check;
 
 fn compiler(text: &str) -> Compiler {
     let mut compiler = Compiler::new(TOOLKIT.clone(), None, Default::default());

@@ -1,8 +1,9 @@
 //! Launches that run, print, are refused, or fault on the bare device.
 
 use crate::client::*;
-use warpbook_messages::device::{Check, Launch, Reply, Report, Request};
-use warpbook_messages::{DeviceAddress, Dim3, ErrorCode, FindingKind, Module, ModuleId, Place, Shape};
+use warpbook_ipc::device::{Reply, Request};
+use warpbook_model::device::{Check, Launch, Report};
+use warpbook_model::{CompiledModule, DeviceAddress, Dim3, ErrorCode, FindingKind, ModuleId, Place, Shape};
 
 #[test]
 fn printf_arrives_once_and_before_the_reply() {
@@ -56,7 +57,7 @@ fn only_a_gpu_runs_out_of_registers_and_a_cap_on_them_cures_it() {
         _Pragma(\"unroll\") for (int i = 0; i < 120; ++i) held[i] = x[i];
         _Pragma(\"unroll\") for (int i = 119; i >= 0; --i) x[120] = held[i]; }";
     let (greedy, x) = (module(source, &[], &[]), client.buffer(&[3; 121]));
-    let capped = client.load(Module { id: ModuleId(1), max_registers: Some(32), ..greedy.clone() });
+    let capped = client.load(CompiledModule { id: ModuleId(1), max_registers: Some(32), ..greedy.clone() });
     let greedy = client.load(greedy);
     assert_eq!(client.run(capped, shape(1, 1024), &[x]), Reply::Done);
     let reply = client.run(greedy, shape(1, 1024), &[x]);
@@ -72,7 +73,7 @@ fn only_a_gpu_runs_out_of_registers_and_a_cap_on_them_cures_it() {
 fn malformed_ptx_is_a_failure_and_no_more() {
     let mut client = Client::new(Check::Auto);
     let good = module("extern \"C\" __global__ void test() {}", &[], &[]);
-    let bad = Module { id: ModuleId(1), ptx: good.ptx.replace("ret;", "ret ] ( ;"), ..good.clone() };
+    let bad = CompiledModule { id: ModuleId(1), ptx: good.ptx.replace("ret;", "ret ] ( ;"), ..good.clone() };
     assert_eq!(failed(client.ask(Request::Load(kernel(bad)))).code, ErrorCode::INVALID_PTX);
     let good = client.load(good);
     assert_eq!(client.run(good, shape(1, 1), &[]), Reply::Done);

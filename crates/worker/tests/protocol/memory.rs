@@ -1,8 +1,9 @@
 //! Allocations and the host's copies.
 
 use crate::client::*;
-use warpbook_messages::device::{Check, Reply, Request};
-use warpbook_messages::{DeviceAddress, ErrorCode};
+use warpbook_ipc::device::{Reply, Request};
+use warpbook_model::device::Check;
+use warpbook_model::{DeviceAddress, ErrorCode};
 
 #[test]
 fn more_than_the_link_holds_goes_up_and_down() {

@@ -1,8 +1,9 @@
 //! How a worker starts and ends, and the administrator's caps.
 
 use crate::client::*;
-use warpbook_messages::ErrorCode;
-use warpbook_messages::device::{Check, Limit, Reply, Report, Request};
+use warpbook_ipc::device::{Reply, Request};
+use warpbook_model::ErrorCode;
+use warpbook_model::device::{Check, Limit, Report};
 
 const NO_CARDS: (&str, &str) = ("CUDA_VISIBLE_DEVICES", "");
 

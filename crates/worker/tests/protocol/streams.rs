@@ -1,8 +1,9 @@
 //! Streams and events.
 
 use crate::client::*;
-use warpbook_messages::ErrorCode;
-use warpbook_messages::device::{Check, EventId, Launch, Reply, Report, Request, StreamId};
+use warpbook_ipc::device::{Reply, Request};
+use warpbook_model::ErrorCode;
+use warpbook_model::device::{Check, EventId, Launch, Report, StreamId};
 
 fn stream(client: &mut Client) -> StreamId {
     let Reply::Stream(stream) = client.ask(Request::CreateStream) else { panic!() };

@@ -2,8 +2,9 @@
 
 use crate::client::*;
 use std::sync::Arc;
-use warpbook_messages::device::{Check, Limit, Reply, Request};
-use warpbook_messages::{DataType, DeviceAddress, ErrorCode, Module, Symbol, Variable};
+use warpbook_ipc::device::{Reply, Request};
+use warpbook_model::device::{Check, Limit};
+use warpbook_model::{CompiledModule, DataType, DeviceAddress, ErrorCode, Symbol, Variable};
 
 fn ints(len: u64) -> DataType {
     DataType::Array { of: Box::new(INT), len }
@@ -14,7 +15,7 @@ fn pointer() -> DataType {
 }
 
 /// A module with the declarations and `test(int* out) { body }`.
-fn using(declarations: &str, variables: &[Variable], body: &str) -> Module {
+fn using(declarations: &str, variables: &[Variable], body: &str) -> CompiledModule {
     module(
         &format!("{declarations}\nextern \"C\" __global__ void test(int* out) {{ {body} }}"),
         variables,
@@ -24,13 +25,13 @@ fn using(declarations: &str, variables: &[Variable], body: &str) -> Module {
 
 /// Runs the module's kernel on one thread, which must find no bug, and returns what it left in `out`.
 #[track_caller]
-fn result(client: &mut Client, module: Module) -> i32 {
+fn result(client: &mut Client, module: CompiledModule) -> i32 {
     let (kernel, out) = (client.load(module), client.buffer(&[0]));
     assert_eq!((client.run(kernel, shape(1, 1), &[out]), client.findings()), (Reply::Done, vec![]));
     client.read(out, 1)[0]
 }
 
-fn locate(client: &mut Client, variable: &Variable, module: Module) -> DeviceAddress {
+fn locate(client: &mut Client, variable: &Variable, module: CompiledModule) -> DeviceAddress {
     client.address(Request::Locate(Symbol { variable: variable.clone(), module: Arc::new(module) }))
 }
 

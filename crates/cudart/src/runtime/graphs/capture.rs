@@ -13,7 +13,7 @@ use crate::pointers::Mistake;
 use crate::runtime::Runtime;
 use crate::runtime::streams::{LEGACY, identity};
 use std::collections::BTreeMap;
-use warpbook_messages::{ErrorCode, Failure};
+use warpbook_model::{ErrorCode, Failure};
 
 /// The values of `cudaStreamCaptureMode`.
 const GLOBAL: u32 = 0;

@@ -10,7 +10,7 @@ use crate::host::{Call, Result, Stop};
 use crate::runtime::Runtime;
 use std::collections::HashMap;
 use std::rc::Rc;
-use warpbook_messages::Failure;
+use warpbook_model::Failure;
 
 /// The values of `cudaGraphInstantiateFlags`.
 const AUTO_FREE: u64 = 1;

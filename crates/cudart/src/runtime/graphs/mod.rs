@@ -13,7 +13,7 @@ pub use work::Work;
 use super::Runtime;
 use crate::host::{Call, Result, Stop};
 use std::fmt::Write;
-use warpbook_messages::{ErrorCode, Failure};
+use warpbook_model::{ErrorCode, Failure};
 
 impl Runtime {
     /// Returns whether the call is one of this file's.

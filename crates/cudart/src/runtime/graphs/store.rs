@@ -6,7 +6,7 @@ use crate::runtime::IN_CUDA;
 use crate::runtime::hints::Hints;
 use std::collections::{BinaryHeap, HashMap, HashSet};
 use std::rc::Rc;
-use warpbook_messages::{ErrorCode, Failure};
+use warpbook_model::{ErrorCode, Failure};
 
 /// Far from the handles of streams and events, so that one is not taken for another.
 const FIRST_HANDLE: u64 = 0x57B0_0000_0000;

@@ -6,7 +6,7 @@ use crate::runtime::copies::{Fill, Transfer};
 use crate::runtime::launch::KernelCall;
 use crate::runtime::pools::Reservation;
 use std::rc::Rc;
-use warpbook_messages::{Dim3, Failure};
+use warpbook_model::{Dim3, Failure};
 
 const KERNEL: u64 = 0;
 const COPY: u64 = 1;

@@ -5,9 +5,9 @@ use crate::device::Result;
 use crate::library::Kernel;
 use crate::session::memory::Memory;
 use std::collections::{BTreeMap, BTreeSet};
-use warpbook_messages::device::Launch;
-use warpbook_messages::profile::{Profile, Space};
-use warpbook_messages::{DataType, DeviceAddress, Failure};
+use warpbook_model::device::Launch;
+use warpbook_model::profile::{Profile, Space};
+use warpbook_model::{DataType, DeviceAddress, Failure};
 
 /// A copy within the device.
 #[derive(Clone, Copy)]

@@ -20,11 +20,12 @@ use mute::Mute;
 use script::Script;
 use std::rc::Rc;
 use tally::Tally;
-use warpbook_messages::device::{Launch, Request, StreamId};
-use warpbook_messages::link::Link;
-use warpbook_messages::profile::{Line, Profile};
-use warpbook_messages::trial::{Measurement, Purpose};
-use warpbook_messages::{DeviceAddress, ErrorCode, Failure};
+use warpbook_ipc::device::Request;
+use warpbook_ipc::link::Link;
+use warpbook_model::device::{Launch, StreamId};
+use warpbook_model::profile::{Line, Profile};
+use warpbook_model::trial::{Measurement, Purpose};
+use warpbook_model::{DeviceAddress, ErrorCode, Failure};
 use warpbook_simulator::{Guest, Inspection, Monitor, Progress};
 
 /// Warp instructions for a trial's profiles. A launch may take half of what is left, or else the least.

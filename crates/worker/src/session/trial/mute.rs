@@ -4,7 +4,7 @@ use crate::device::Result;
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
-use warpbook_messages::{ErrorCode, Failure};
+use warpbook_model::{ErrorCode, Failure};
 
 /// Holds the real standard output, and puts it back when dropped.
 pub struct Mute(OwnedFd);

@@ -12,9 +12,10 @@ use crate::library::Kernel;
 use crate::session::memory::Memory;
 use std::collections::{BTreeSet, HashSet};
 use std::rc::Rc;
-use warpbook_messages::device::{EventId, Launch, Request, StreamId};
-use warpbook_messages::profile::{Profile, Space};
-use warpbook_messages::{DeviceAddress, ErrorCode, Failure};
+use warpbook_ipc::device::Request;
+use warpbook_model::device::{EventId, Launch, StreamId};
+use warpbook_model::profile::{Profile, Space};
+use warpbook_model::{DeviceAddress, ErrorCode, Failure};
 
 /// A counter or a list head is no larger.
 const COUNTER_BYTES: u64 = 64;

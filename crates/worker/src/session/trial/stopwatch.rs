@@ -8,10 +8,10 @@ use super::script::{Leg, Step};
 use crate::device::{Job, Pacer, Result};
 use crate::session::{Pending, Session};
 use std::time::{Duration, Instant};
-use warpbook_messages::Failure;
-use warpbook_messages::device::{EventId, StreamId};
-use warpbook_messages::link::Link;
-use warpbook_messages::trial::Timing;
+use warpbook_ipc::link::Link;
+use warpbook_model::Failure;
+use warpbook_model::device::{EventId, StreamId};
+use warpbook_model::trial::Timing;
 
 /// Long enough for a card's clocks to rise.
 const WARM_UP: Duration = Duration::from_millis(60);

@@ -1,8 +1,8 @@
 //! Adds up the profiles of a trial's launches, kernel by kernel.
 
-use warpbook_messages::KernelId;
-use warpbook_messages::profile::{Array, Line, Profile, Traffic};
-use warpbook_messages::trial::Launches;
+use warpbook_model::KernelId;
+use warpbook_model::profile::{Array, Line, Profile, Traffic};
+use warpbook_model::trial::Launches;
 
 #[derive(Default)]
 pub struct Tally {

@@ -1,14 +1,14 @@
 //! What the cell process asks of the kernel process, over a socket. Every request has a reply.
 
-use crate::device::{Check, Properties};
-use crate::image::{Entry, Image};
-use crate::plot::{Figure, FileReply, FileRequest};
-use crate::trial::{Comparison, Labelled};
-use crate::{DataType, Failure, Finding, Kernel, Module, Site, Symbol};
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 use std::path::PathBuf;
 use std::sync::Arc;
+use warpbook_model::device::{Check, Properties};
+use warpbook_model::image::{Entry, Image};
+use warpbook_model::plot::{Figure, FileReply, FileRequest};
+use warpbook_model::trial::{Comparison, Labelled};
+use warpbook_model::{CompiledKernel, CompiledModule, DataType, Failure, Finding, Site, Symbol};
 
 /// Counts the lives of the device, from 1. Memory, streams and events belong to one of them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
@@ -93,7 +93,7 @@ pub enum Request {
     /// PTX or a cubin, to be checked against the device. Replies `Image`.
     ReadImage(ByteBuf),
     /// Replies `Cubin`.
-    Assemble(Arc<Module>),
+    Assemble(Arc<CompiledModule>),
     /// Replies `Done`. `is_value` marks the value of the cell's last expression.
     Show { shown: Shown, is_value: bool },
     /// Replies as each kind says.
@@ -122,7 +122,7 @@ pub enum Reply {
         link: PathBuf,
         properties: Properties,
     },
-    Kernels(Vec<Kernel>),
+    Kernels(Vec<CompiledKernel>),
     Symbol(Symbol),
     Image(Image, Vec<Entry>),
     Cubin(ByteBuf),

@@ -1,13 +1,7 @@
-//! What the device worker is asked, over the [link](crate::link), and what it tells the kernel process.
-//!
-//! Requests are served in order. One that says "no reply" is not answered: if it fails, the worker keeps the
-//! failure, raises the link's alarm, skips further launches, and gives the failure as the reply to the next
-//! request that has one (which is then not carried out).
+//! A device, its settings and handles, and what it reports.
 
-use crate::trial::{Measurement, Purpose};
-use crate::{DataType, DeviceAddress, Failure, Finding, Kernel, KernelId, Shape, Site, Symbol};
+use crate::{Failure, Finding, KernelId, Shape, Site};
 use serde::{Deserialize, Serialize};
-use std::sync::Arc;
 
 /// Which device a worker is to open.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -78,96 +72,6 @@ pub struct Launch {
     pub site: Site,
     /// If set, the worker replies `Done` once the launch is validated, rehearsed and under way. Else no reply.
     pub acknowledge: bool,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Request {
-    /// Precedes a cell's first request, and renews the budget for rehearsals. No reply.
-    BeginCell(Check),
-    /// Replies `Address`. The memory is uninitialised. Zero bytes give the null address.
-    Allocate {
-        bytes: u64,
-        element: DataType,
-    },
-    /// No reply, and never skipped. Launches already queued still see the memory.
-    Free(DeviceAddress),
-    /// Followed on the link by `bytes` raw bytes, which are consumed even on failure. Replies `Done`.
-    Write {
-        to: DeviceAddress,
-        bytes: u64,
-    },
-    /// Replies `Done`; unless that failed, `bytes` raw bytes and a second `Done` follow.
-    Read {
-        from: DeviceAddress,
-        bytes: u64,
-    },
-    /// Writes `count` copies of `pattern`. Replies `Done`.
-    Fill {
-        to: DeviceAddress,
-        count: u64,
-        pattern: serde_bytes::ByteBuf,
-    },
-    /// Replies `Done`.
-    Copy {
-        to: DeviceAddress,
-        from: DeviceAddress,
-        bytes: u64,
-    },
-    /// Makes a kernel launchable. Replies `Done`.
-    Load(Kernel),
-    /// Precedes the `Load` of a kernel that is in a cubin. Replies `Done`.
-    LoadImage(crate::image::Image),
-    /// Replies `Address`: the variable's storage, for `Read` and `Write`.
-    Locate(Symbol),
-    Launch(Launch),
-    /// Waits for one stream or, given none, for the device. Flushes `printf` output. Replies `Done`.
-    Synchronize(Option<StreamId>),
-    /// Replies `Stream`.
-    CreateStream,
-    /// No reply.
-    DestroyStream(StreamId),
-    /// Replies `Event`.
-    CreateEvent,
-    /// No reply.
-    DestroyEvent(EventId),
-    /// No reply.
-    RecordEvent(EventId, StreamId),
-    /// Makes the stream wait for the event. Replies `Done`.
-    AwaitEvent(StreamId, EventId),
-    /// Replies `Done`.
-    SynchronizeEvent(EventId),
-    /// Waits for both events, then replies `Milliseconds`.
-    Elapsed {
-        start: EventId,
-        end: EventId,
-    },
-    /// Replies `Number`.
-    GetLimit(Limit),
-    /// Replies `Done`.
-    SetLimit(Limit, u64),
-    /// Replies `Number`, in bytes.
-    FreeMemory,
-    /// Until `EndTrial`, launches are measured and print nothing. Replies `Done`.
-    BeginTrial(Purpose),
-    /// Replies `Measured`, of the trial's launches.
-    Measure,
-    /// Undoes what the trial did to memory. No reply, and never skipped.
-    EndTrial,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Reply {
-    Done,
-    Address(DeviceAddress),
-    Stream(StreamId),
-    Event(EventId),
-    Milliseconds(f32),
-    Number(u64),
-    Measured(Arc<Measurement>),
-    /// The request, or an earlier one with no reply, failed. The device is still good.
-    Failed(Failure),
-    /// The device cannot be used again. The worker ends after this reply.
-    Poisoned(Failure),
 }
 
 /// From the worker to the kernel process, over a socket. `printf` output goes to the worker's standard output.

@@ -4,7 +4,7 @@
 //! ring has one writer and one reader. A side that must wait spins briefly, then sleeps on a futex. The memory
 //! is an anonymous file that the kernel process owns, so it cannot outlive the three processes.
 
-use crate::crew::Crew;
+use crate::copy_threads::CopyThreads;
 use memmap2::MmapRaw;
 use std::fs::File;
 use std::io::{self, Read, Write};
@@ -233,10 +233,11 @@ impl Read for Link {
     }
 
     fn read_exact(&mut self, buffer: &mut [u8]) -> io::Result<()> {
-        Crew::gather(buffer.len(), |crew| {
+        CopyThreads::with(buffer.len(), |threads| {
             let mut done = 0;
             while let rest @ [_, ..] = &mut buffer[done..] {
-                done += self.receive_piece(rest.len(), |piece| crew.copy(&mut rest[..piece.len()], piece))?;
+                done +=
+                    self.receive_piece(rest.len(), |piece| threads.copy(&mut rest[..piece.len()], piece))?;
             }
             Ok(())
         })
@@ -252,10 +253,10 @@ impl Write for Link {
     }
 
     fn write_all(&mut self, buffer: &[u8]) -> io::Result<()> {
-        Crew::gather(buffer.len(), |crew| {
+        CopyThreads::with(buffer.len(), |threads| {
             let mut done = 0;
             while let rest @ [_, ..] = &buffer[done..] {
-                done += self.send_piece(rest.len(), |piece| crew.copy(piece, &rest[..piece.len()]))?;
+                done += self.send_piece(rest.len(), |piece| threads.copy(piece, &rest[..piece.len()]))?;
             }
             Ok(())
         })

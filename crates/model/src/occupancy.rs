@@ -25,7 +25,11 @@ pub struct Fit {
 impl Multiprocessor {
     /// `target` is such as `sm_90` or `sm_90a`.
     pub fn of(target: &str) -> Option<Self> {
-        let number: u32 = target.trim_matches(|c: char| !c.is_ascii_digit()).parse().ok()?;
+        Self::numbered(target.trim_matches(|c: char| !c.is_ascii_digit()).parse().ok()?)
+    }
+
+    /// `number` is such as 90.
+    pub fn numbered(number: u32) -> Option<Self> {
         let (warps, blocks, shared_kib) = match number {
             75 => (32, 16, 64),
             80 => (64, 32, 164),

@@ -1,6 +1,6 @@
 //! PTX or a cubin that the learner loads by hand.
 
-use crate::{Kernel, Module};
+use crate::{CompiledKernel, CompiledModule};
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 use std::fmt;
@@ -37,13 +37,13 @@ impl fmt::Display for Slot {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Image {
     /// For a cubin, its PTX is empty.
-    pub module: Arc<Module>,
+    pub module: Arc<CompiledModule>,
     pub cubin: Option<ByteBuf>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Entry {
     /// Its `name` is demangled, and has no parameters.
-    pub kernel: Kernel,
+    pub kernel: CompiledKernel,
     pub slots: Vec<Slot>,
 }

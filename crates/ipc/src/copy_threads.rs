@@ -15,25 +15,25 @@ const SPIN: Duration = Duration::from_micros(200);
 
 struct Part(*mut [u8], *const [u8]);
 
-// SAFETY: a part stands for a `&mut [u8]` and a `&[u8]`, which `Crew::copy` holds until the part is done.
+// SAFETY: a part stands for a `&mut [u8]` and a `&[u8]`, which `CopyThreads::copy` holds until the part is done.
 unsafe impl Send for Part {}
 
-pub(crate) struct Crew<'a> {
+pub(crate) struct CopyThreads<'a> {
     helpers: Vec<Sender<Part>>,
     unfinished: &'a AtomicUsize,
 }
 
-impl Crew<'_> {
-    /// Calls `work` with a crew that suits a transfer of `bytes`. One core is left to the other process.
-    pub fn gather<T>(bytes: usize, work: impl FnOnce(&Crew) -> T) -> T {
+impl CopyThreads<'_> {
+    /// Calls `work` with as many threads as suit a transfer of `bytes`. One core is left to the other process.
+    pub fn with<T>(bytes: usize, work: impl FnOnce(&CopyThreads) -> T) -> T {
         if bytes < WORTH_SHARING {
-            return work(&Crew { helpers: Vec::new(), unfinished: &AtomicUsize::new(0) });
+            return work(&CopyThreads { helpers: Vec::new(), unfinished: &AtomicUsize::new(0) });
         }
         let spare_cores = thread::available_parallelism().map_or(0, |cores| cores.get().saturating_sub(2));
         Self::of(spare_cores.min(MOST_HELPERS), work)
     }
 
-    fn of<T>(helpers: usize, work: impl FnOnce(&Crew) -> T) -> T {
+    fn of<T>(helpers: usize, work: impl FnOnce(&CopyThreads) -> T) -> T {
         let unfinished = &AtomicUsize::new(0);
         thread::scope(|scope| {
             let start = |_| {
@@ -43,7 +43,7 @@ impl Crew<'_> {
                     .ok()
                     .map(|_| sender)
             };
-            work(&Crew { helpers: (0..helpers).map_while(start).collect(), unfinished })
+            work(&CopyThreads { helpers: (0..helpers).map_while(start).collect(), unfinished })
         })
     }
 
@@ -92,11 +92,11 @@ mod tests {
 
     #[test]
     fn any_length_is_copied_whole() {
-        Crew::of(MOST_HELPERS, |crew| {
+        CopyThreads::of(MOST_HELPERS, |threads| {
             for length in [0, 1, 64, 65, 255, 257, 100_003] {
                 let (from, mut to): (Vec<_>, _) =
                     ((0..length).map(|i| (i % 251) as u8 + 1).collect(), vec![0; length]);
-                crew.copy(&mut to, &from);
+                threads.copy(&mut to, &from);
                 assert!(to == from, "{length}");
             }
         });

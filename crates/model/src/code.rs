@@ -67,7 +67,7 @@ pub struct Variable {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Module {
+pub struct CompiledModule {
     pub id: ModuleId,
     pub ptx: String,
     /// The same source built with `-G`, for rehearsals and for the learner's names.
@@ -88,7 +88,7 @@ pub struct Parameter {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Kernel {
+pub struct CompiledKernel {
     pub id: KernelId,
     /// As the learner would write it, such as `reduce<float, 256>`.
     pub name: String,
@@ -97,12 +97,12 @@ pub struct Kernel {
     /// The name of its `.entry` in `module.debug_ptx`.
     pub debug_entry: String,
     pub parameters: Vec<Parameter>,
-    pub module: Arc<Module>,
+    pub module: Arc<CompiledModule>,
 }
 
 /// A variable, with a module that defines it and so gives its first value.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Symbol {
     pub variable: Variable,
-    pub module: Arc<Module>,
+    pub module: Arc<CompiledModule>,
 }

@@ -26,8 +26,14 @@ error_codes! {
     INVALID_VALUE = 1 "InvalidValue",
     MEMORY_ALLOCATION = 2 "MemoryAllocation",
     INITIALIZATION = 3 "InitializationError",
+    UNLOADING = 4 "CudartUnloading",
     INVALID_CONFIGURATION = 9 "InvalidConfiguration",
+    INVALID_PITCH = 12 "InvalidPitchValue",
     INVALID_SYMBOL = 13 "InvalidSymbol",
+    INVALID_CHANNELS = 20 "InvalidChannelDescriptor",
+    INVALID_DIRECTION = 21 "InvalidMemcpyDirection",
+    INVALID_FILTER = 26 "InvalidFilterSetting",
+    INVALID_NORM = 27 "InvalidNormSetting",
     INSUFFICIENT_DRIVER = 35 "InsufficientDriver",
     DEVICES_UNAVAILABLE = 46 "DevicesUnavailable",
     LAUNCH_MAX_DEPTH_EXCEEDED = 65 "LaunchMaxDepthExceeded",
@@ -38,19 +44,24 @@ error_codes! {
     INVALID_KERNEL_IMAGE = 200 "InvalidKernelImage",
     NO_KERNEL_IMAGE_FOR_DEVICE = 209 "NoKernelImageForDevice",
     UNSUPPORTED_LIMIT = 215 "UnsupportedLimit",
+    PEER_ACCESS_UNSUPPORTED = 217 "PeerAccessUnsupported",
     INVALID_PTX = 218 "InvalidPtx",
     UNSUPPORTED_PTX_VERSION = 222 "UnsupportedPtxVersion",
     INVALID_SOURCE = 300 "InvalidSource",
     FILE_NOT_FOUND = 301 "FileNotFound",
     OPERATING_SYSTEM = 304 "OperatingSystem",
     INVALID_RESOURCE_HANDLE = 400 "InvalidResourceHandle",
+    ILLEGAL_STATE = 401 "IllegalState",
     SYMBOL_NOT_FOUND = 500 "SymbolNotFound",
     NOT_READY = 600 "NotReady",
     ILLEGAL_ADDRESS = 700 "IllegalAddress",
     LAUNCH_OUT_OF_RESOURCES = 701 "LaunchOutOfResources",
     LAUNCH_TIMEOUT = 702 "LaunchTimeout",
+    PEER_ACCESS_NOT_ENABLED = 705 "PeerAccessNotEnabled",
     CONTEXT_IS_DESTROYED = 709 "ContextIsDestroyed",
     ASSERT = 710 "Assert",
+    ALREADY_REGISTERED = 712 "HostMemoryAlreadyRegistered",
+    NOT_REGISTERED = 713 "HostMemoryNotRegistered",
     HARDWARE_STACK = 714 "HardwareStackError",
     ILLEGAL_INSTRUCTION = 715 "IllegalInstruction",
     MISALIGNED_ADDRESS = 716 "MisalignedAddress",
@@ -60,7 +71,24 @@ error_codes! {
     COOPERATIVE_LAUNCH_TOO_LARGE = 720 "CooperativeLaunchTooLarge",
     NOT_SUPPORTED = 801 "NotSupported",
     SYSTEM_DRIVER_MISMATCH = 803 "SystemDriverMismatch",
+    CAPTURE_UNSUPPORTED = 900 "StreamCaptureUnsupported",
+    CAPTURE_INVALIDATED = 901 "StreamCaptureInvalidated",
+    CAPTURE_MERGE = 902 "StreamCaptureMerge",
+    CAPTURE_UNMATCHED = 903 "StreamCaptureUnmatched",
+    CAPTURE_UNJOINED = 904 "StreamCaptureUnjoined",
+    CAPTURE_ISOLATION = 905 "StreamCaptureIsolation",
+    CAPTURE_IMPLICIT = 906 "StreamCaptureImplicit",
+    CAPTURED_EVENT = 907 "CapturedEvent",
+    CAPTURE_WRONG_THREAD = 908 "StreamCaptureWrongThread",
+    UPDATE_FAILURE = 910 "GraphExecUpdateFailure",
     UNKNOWN = 999 "Unknown",
+}
+
+impl ErrorCode {
+    /// Whether it is a kernel's fault, after which a GPU refuses everything.
+    pub fn is_sticky(self) -> bool {
+        matches!(self.0, 700 | 702 | 710 | 714..=719)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

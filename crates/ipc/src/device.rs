@@ -1,0 +1,101 @@
+//! What the device worker is asked, over the [link](crate::link).
+//!
+//! Requests are served in order. One that says "no reply" is not answered: if it fails, the worker keeps the
+//! failure, raises the link's alarm, skips further launches, and gives the failure as the reply to the next
+//! request that has one (which is then not carried out).
+
+use serde::{Deserialize, Serialize};
+use std::sync::Arc;
+use warpbook_model::device::{Check, EventId, Launch, Limit, StreamId};
+use warpbook_model::trial::{Measurement, Purpose};
+use warpbook_model::{CompiledKernel, DataType, DeviceAddress, Failure, Symbol};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Request {
+    /// Precedes a cell's first request, and renews the budget for rehearsals. No reply.
+    BeginCell(Check),
+    /// Replies `Address`. The memory is uninitialised. Zero bytes give the null address.
+    Allocate {
+        bytes: u64,
+        element: DataType,
+    },
+    /// No reply, and never skipped. Launches already queued still see the memory.
+    Free(DeviceAddress),
+    /// Followed on the link by `bytes` raw bytes, which are consumed even on failure. Replies `Done`.
+    Write {
+        to: DeviceAddress,
+        bytes: u64,
+    },
+    /// Replies `Done`; unless that failed, `bytes` raw bytes and a second `Done` follow.
+    Read {
+        from: DeviceAddress,
+        bytes: u64,
+    },
+    /// Writes `count` copies of `pattern`. Replies `Done`.
+    Fill {
+        to: DeviceAddress,
+        count: u64,
+        pattern: serde_bytes::ByteBuf,
+    },
+    /// Replies `Done`.
+    Copy {
+        to: DeviceAddress,
+        from: DeviceAddress,
+        bytes: u64,
+    },
+    /// Makes a kernel launchable. Replies `Done`.
+    Load(CompiledKernel),
+    /// Precedes the `Load` of a kernel that is in a cubin. Replies `Done`.
+    LoadImage(warpbook_model::image::Image),
+    /// Replies `Address`: the variable's storage, for `Read` and `Write`.
+    Locate(Symbol),
+    Launch(Launch),
+    /// Waits for one stream or, given none, for the device. Flushes `printf` output. Replies `Done`.
+    Synchronize(Option<StreamId>),
+    /// Replies `Stream`.
+    CreateStream,
+    /// No reply.
+    DestroyStream(StreamId),
+    /// Replies `Event`.
+    CreateEvent,
+    /// No reply.
+    DestroyEvent(EventId),
+    /// No reply.
+    RecordEvent(EventId, StreamId),
+    /// Makes the stream wait for the event. Replies `Done`.
+    AwaitEvent(StreamId, EventId),
+    /// Replies `Done`.
+    SynchronizeEvent(EventId),
+    /// Waits for both events, then replies `Milliseconds`.
+    Elapsed {
+        start: EventId,
+        end: EventId,
+    },
+    /// Replies `Number`.
+    GetLimit(Limit),
+    /// Replies `Done`.
+    SetLimit(Limit, u64),
+    /// Replies `Number`, in bytes.
+    FreeMemory,
+    /// Until `EndTrial`, launches are measured and print nothing. Replies `Done`.
+    BeginTrial(Purpose),
+    /// Replies `Measured`, of the trial's launches.
+    Measure,
+    /// Undoes what the trial did to memory. No reply, and never skipped.
+    EndTrial,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Reply {
+    Done,
+    Address(DeviceAddress),
+    Stream(StreamId),
+    Event(EventId),
+    Milliseconds(f32),
+    Number(u64),
+    Measured(Arc<Measurement>),
+    /// The request, or an earlier one with no reply, failed. The device is still good.
+    Failed(Failure),
+    /// The device cannot be used again. The worker ends after this reply.
+    Poisoned(Failure),
+}
