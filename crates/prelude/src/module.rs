@@ -7,7 +7,7 @@ use std::fmt;
 use std::sync::Arc;
 use warpbook_ipc::cell::{Reply, Request};
 use warpbook_model::image::{Entry, Image};
-use warpbook_model::{ErrorCode, Failure, device};
+use warpbook_model::{ErrorCode, Failure};
 
 /// PTX or a cubin that the device has accepted. It outlives a reset of the device.
 #[derive(Clone)]
@@ -31,7 +31,7 @@ impl Loaded {
 }
 
 fn send(image: &Image, device: &mut Connection) -> Result<(), Failure> {
-    device.ask(&device::Request::LoadImage(image.clone())).map(drop)
+    device.ask(&warpbook_ipc::device::Request::LoadImage(image.clone())).map(drop)
 }
 
 impl Module {

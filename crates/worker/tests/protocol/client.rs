@@ -11,6 +11,7 @@ use tempfile::NamedTempFile;
 use warpbook_compiler::Toolkit;
 use warpbook_ipc::device::{Reply, Request};
 use warpbook_ipc::link::{Link, Owner, Side};
+use warpbook_ipc::wire;
 use warpbook_model::device::{Check, Choice, Launch, Report, StreamId};
 use warpbook_model::*;
 
@@ -47,14 +48,14 @@ pub fn variable(name: &str, data_type: DataType) -> Variable {
     Variable { name: name.into(), definition: 1, symbol: name.into(), debug_symbol: name.into(), data_type }
 }
 
-pub fn module(source: &str, variables: &[Variable], flags: &[&str]) -> Module {
+pub fn module(source: &str, variables: &[Variable], flags: &[&str]) -> CompiledModule {
     let build = |extra| {
         let flags = [&["-arch=compute_90", "-std=c++17", extra], flags].concat();
         TOOLKIT.nvrtc(source, "cell.cu", &flags).unwrap_or_else(|log| panic!("{log}")).ptx
     };
     let mut hasher = DefaultHasher::new();
     (source, flags, variables.iter().map(|variable| variable.definition).sum::<u64>()).hash(&mut hasher);
-    Module {
+    CompiledModule {
         id: ModuleId(hasher.finish()),
         ptx: build("-lineinfo"),
         debug_ptx: Some(build("-G")),
@@ -65,10 +66,10 @@ pub fn module(source: &str, variables: &[Variable], flags: &[&str]) -> Module {
 }
 
 /// The module's kernel `test`, which must be `extern "C"`.
-pub fn kernel(module: Module) -> Kernel {
+pub fn kernel(module: CompiledModule) -> CompiledKernel {
     let name = || "test".to_string();
     let (id, module) = (KernelId(module.id.0), Arc::new(module));
-    Kernel { id, name: name(), entry: name(), debug_entry: name(), parameters: Vec::new(), module }
+    CompiledKernel { id, name: name(), entry: name(), debug_entry: name(), parameters: Vec::new(), module }
 }
 
 pub fn shape(blocks: u32, threads: u32) -> Shape {
@@ -199,7 +200,7 @@ impl Client {
     }
 
     #[track_caller]
-    pub fn load(&mut self, module: Module) -> KernelId {
+    pub fn load(&mut self, module: CompiledModule) -> KernelId {
         let kernel = kernel(module);
         let id = kernel.id;
         self.done(Request::Load(kernel));
