@@ -1,7 +1,6 @@
 //! Reads an image that the learner loads by hand: which kind it is, whether it fits the device, and its kernels.
 
 mod cubin;
-pub mod ptx;
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
@@ -11,6 +10,8 @@ use warpbook_model::{
 };
 
 const FATBIN_MAGIC: [u8; 4] = 0xBA55_ED50_u32.to_le_bytes();
+/// How the names start of the compiler's own strings and tables, which no kernel changes.
+const COMPILERS_SYMBOLS: [&str; 3] = ["$str", "__cudart_", "__unnamed_"];
 
 /// The name of an entry, and its parameters.
 type Signature = (String, Vec<Slot>);
@@ -34,7 +35,7 @@ pub fn kind_of(bytes: &[u8]) -> Result<Kind<'_>, Failure> {
     }
     // NVRTC's PTX ends in a NUL.
     let text = std::str::from_utf8(bytes).unwrap_or_default().trim_end_matches('\0');
-    if ptx::version(text).is_some() {
+    if warpbook_ptx::is_ptx(text) {
         Ok(Kind::Ptx(text))
     } else if text.contains("__global__") {
         Err(invalid("this is CUDA C, and not PTX or a cubin. `compile(source)?` takes source code"))
@@ -45,11 +46,17 @@ pub fn kind_of(bytes: &[u8]) -> Result<Kind<'_>, Failure> {
     }
 }
 
-pub fn from_ptx(text: &str) -> Result<(Image, Vec<Entry>), Failure> {
-    let module = ptx::parse(text)?;
+pub fn from_ptx(text: &str, is_simulator: bool) -> Result<(Image, Vec<Entry>), Failure> {
+    if is_simulator && let Err(error) = warpbook_ptx::parse(text) {
+        return Err(Failure::new(ErrorCode::NOT_SUPPORTED, format!("warpbook cannot read {error}")));
+    }
+    let outline = warpbook_ptx::Outline::of(text);
     // A rehearsal would see the first values of the module's variables, and not their present ones.
-    let rehearsed = (!ptx::has_state(&module)).then_some(text);
-    Ok(describe(text, rehearsed, None, ptx::signatures(module)))
+    let is_compilers = |symbol: &str| COMPILERS_SYMBOLS.iter().any(|start| symbol.starts_with(start));
+    let has_state =
+        outline.variables.iter().any(|variable| !variable.constant && !is_compilers(&variable.symbol));
+    let signatures = outline.kernels.into_iter().map(|kernel| (kernel.entry, kernel.parameters)).collect();
+    Ok(describe(text, (!has_state).then_some(text), None, signatures))
 }
 
 pub fn from_cubin(bytes: &[u8], capability: (u32, u32)) -> Result<(Image, Vec<Entry>), Failure> {
@@ -60,12 +67,6 @@ fn id(of: impl Hash) -> u64 {
     let mut hasher = DefaultHasher::new();
     ("loaded by hand", of).hash(&mut hasher);
     hasher.finish()
-}
-
-/// `void lib::put<int>(int*)` gives `lib::put<int>`.
-fn short_name(entry: &str) -> String {
-    let name = warpbook_ptx::debug::source_name(entry);
-    name.trim_start_matches("void ").split('(').next().unwrap_or(entry).into()
 }
 
 fn describe(
@@ -89,7 +90,7 @@ fn describe(
     let entry = |(entry, slots): Signature| {
         let kernel = CompiledKernel {
             id: KernelId(id((module.id, &entry))),
-            name: short_name(&entry),
+            name: warpbook_ptx::debug::kernel_name(&entry),
             debug_entry: entry.clone(),
             entry,
             parameters: slots.iter().map(parameter).collect(),

@@ -3,7 +3,7 @@
 //! ptxas is the driver's own compiler, so its verdict on PTX stands for both devices.
 
 use super::Session;
-use crate::image::{self, Kind, ptx};
+use crate::image::{self, Kind};
 use std::fs::{self, File};
 use std::process::Command;
 use warpbook_ipc::cell::Reply;
@@ -18,7 +18,7 @@ impl Session {
             Kind::Cubin => image::from_cubin(bytes, device.compute_capability)?,
             Kind::Ptx(text) => {
                 self.judge(text, device.compute_capability, device.driver_version)?;
-                image::from_ptx(text)?
+                image::from_ptx(text, device.is_simulator)?
             }
         };
         Ok(Reply::Image(image, entries))
@@ -36,15 +36,15 @@ impl Session {
             return Ok(());
         }
         let own = format!("sm_{}{}", capability.0, capability.1);
-        let named = ptx::target(text).and_then(|target| target.split([',', ' ']).next());
-        let architecture = named.filter(|named| named.trim_end_matches(['a', 'f']) == own).unwrap_or(&own);
+        let named = Some(warpbook_ptx::Header::of(text).target);
+        let architecture = named.filter(|named| named.trim_end_matches(['a', 'f']) == own).unwrap_or(own);
         self.ptxas(text, &[format!("-arch={architecture}"), "-O0".into()]).map(drop)
     }
 
     pub(super) fn assemble(&mut self, module: &CompiledModule) -> Result<Reply, Failure> {
-        let target = ptx::target(&module.ptx).unwrap_or_default();
-        let mut flags = vec![format!("-arch={}", target.split([',', ' ']).next().unwrap_or_default())];
-        flags.extend(target.contains("debug").then(|| "-g".into()));
+        let target = warpbook_ptx::Header::of(&module.ptx);
+        let mut flags = vec![format!("-arch={}", target.target)];
+        flags.extend(target.is_debug.then(|| "-g".into()));
         flags.extend(module.relocatable.then(|| "-c".into()));
         flags.extend(module.max_registers.map(|most| format!("-maxrregcount={most}")));
         Ok(Reply::Cubin(self.ptxas(&module.ptx, &flags)?.into()))

@@ -2,7 +2,7 @@
 
 use super::Session;
 use crate::explain::cuda_error;
-use crate::insight::listing::{Assembly, Listing, from_ptx, from_sass};
+use crate::insight::listing::{Assembly, Listing, from_sass};
 use crate::output::{CellError, Output};
 use std::ops::Range;
 use std::path::Path;
@@ -47,7 +47,11 @@ impl Session {
             let listing = self.run_tool(&assembly, "nvdisasm", assembly.nvdisasm())??;
             ("SASS", from_sass(&listing, &kernel.entry), Ok(resources))
         } else {
-            ("PTX", from_ptx(&kernel.module.ptx, &kernel.entry), resources.map_err(|why| why.to_string()))
+            (
+                "PTX",
+                warpbook_ptx::list_kernel(&kernel.module.ptx, &kernel.entry),
+                resources.map_err(|why| why.to_string()),
+            )
         };
         let listing = Listing { name: &kernel.name, language, functions, resources };
         self.outlet.emit(Output::Display(listing.to_bundle(&self.sources, toolkit)));

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Module {
+pub struct SyntaxTree {
     /// Whether it was built with `-G`.
     pub debug: bool,
     /// The `.file` table.
@@ -16,7 +16,7 @@ pub struct Module {
     pub aliases: Vec<(String, String)>,
 }
 
-impl Module {
+impl SyntaxTree {
     pub fn variable(&self, name: &str) -> Option<&Variable> {
         self.variables.iter().find(|variable| variable.name == name)
     }

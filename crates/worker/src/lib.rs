@@ -11,7 +11,6 @@ mod embedded;
 mod fault;
 mod gpu;
 mod library;
-mod ptx_text;
 mod reporter;
 mod server;
 mod session;

@@ -4,18 +4,39 @@
 //! module is bound to that one address, so values, and pointers between variables, outlast any module.
 
 use crate::device::{Device, Result};
-use crate::ptx_text::{Bounds, Home, Outline};
 use crate::validation::Needs;
 use std::cell::{Cell, OnceCell};
 use std::collections::HashMap;
 use std::rc::Rc;
 use std::sync::Arc;
-use warpbook_model::{DeviceAddress, ErrorCode, Failure, KernelId, ModuleId, Variable};
+use warpbook_model::{DeviceAddress, Dim3, ErrorCode, Failure, KernelId, ModuleId, Variable};
+use warpbook_ptx::Outline;
 use warpbook_ptx::debug::DebugInfo;
 use warpbook_simulator::Program;
 
 /// A variable this large is freed when it is defined again. Smaller ones stay, for whatever points at them.
 const LARGE_VARIABLE: u64 = 1 << 20;
+
+#[derive(Clone, Copy)]
+pub struct Declaration {
+    pub bytes: u64,
+    pub constant: bool,
+    pub has_initializer: bool,
+}
+
+/// Where a variable of a module really lives.
+#[derive(Clone, Copy)]
+pub struct Home {
+    pub address: DeviceAddress,
+    pub declaration: Declaration,
+}
+
+/// What `__launch_bounds__` and its relatives ask of a block.
+#[derive(Clone, Copy, Default)]
+pub struct Bounds {
+    pub max_threads: Option<u64>,
+    pub required_block: Option<Dim3>,
+}
 
 #[derive(Clone)]
 pub struct Binding {
@@ -93,16 +114,6 @@ pub trait Host {
     fn free_variable(&mut self, address: DeviceAddress) -> Result<()>;
 }
 
-/// `grid.sync()` finds its workspace in the `%envreg` registers, and traps if there is none.
-fn synchronises_grid(ptx: &str, entry: &str) -> bool {
-    let needs_workspace = |code: &str| code.contains("%envreg") && code.contains("trap;");
-    let own =
-        ptx.split(".entry ").find(|code| code.strip_prefix(entry).is_some_and(|rest| rest.starts_with('(')));
-    let own = own.and_then(|code| code.split(".func ").next()).unwrap_or(ptx);
-    // Under `-G` nothing is inlined, and the wait is in a function that the kernel calls.
-    needs_workspace(own) || (own.contains("%envreg") && own.contains("4sync") && needs_workspace(ptx))
-}
-
 #[derive(Default)]
 pub struct Library {
     modules: HashMap<ModuleId, Rc<Module>>,
@@ -122,10 +133,14 @@ impl Library {
         };
         let module = self.load_module(&source.module, None, host).map_err(explain)?;
         let needs = host.device().prepare(&source).map_err(explain)?;
-        let bounds = module.outline.bounds.get(&source.entry).copied().unwrap_or_default();
+        let outline = module.outline.kernel(&source.entry);
+        let bounds = outline.map_or(Bounds::default(), |it| Bounds {
+            max_threads: it.max_threads,
+            required_block: it.required_block,
+        });
         // The kernels of a module each arrive with a copy of its text.
         let source = warpbook_model::CompiledKernel { module: module.source.clone(), ..source };
-        let is_cooperative = synchronises_grid(&source.module.ptx, &source.entry);
+        let is_cooperative = outline.is_some_and(|it| it.synchronises_grid);
         let manner = Cell::new(Manner { is_cooperative, most_shared_bytes: None });
         let kernel = Rc::new(Kernel { source, module, bounds, needs, manner });
         self.kernels.insert(kernel.source.id, kernel.clone());
@@ -209,7 +224,9 @@ impl Library {
     /// Gives each of the module's variables a home, and lists in `fresh` those that had none.
     fn bind(&mut self, module: &mut Module, fresh: &mut Vec<Binding>, host: &mut impl Host) -> Result<()> {
         for variable in &module.source.variables {
-            let Some(&declaration) = module.outline.variables.get(&variable.symbol) else { continue };
+            let Some(it) = module.outline.variable(&variable.symbol) else { continue };
+            let declaration =
+                Declaration { bytes: it.bytes, constant: it.constant, has_initializer: it.has_initializer };
             let known = self.storage(variable).map(|known| known.home);
             if known.is_some_and(|home| home.declaration.bytes != declaration.bytes) {
                 let message = format!("`{}` has changed its size without being defined again", variable.name);

@@ -1,6 +1,6 @@
 //! Refuses the launches that CUDA would refuse, and says why.
 
-use crate::ptx_text::Bounds;
+use crate::library::Bounds;
 use warpbook_model::device::Properties;
 use warpbook_model::wording::counted;
 use warpbook_model::{Dim3, ErrorCode, Shape};

@@ -1,11 +1,9 @@
 //! `:ptx` and `:sass`: a kernel's instructions in order, each run of them beside the source line it came from.
 
 mod assembler;
-mod ptx;
 mod sass;
 
 pub use assembler::Assembly;
-pub use ptx::from_ptx;
 pub use sass::from_sass;
 
 use super::page::{Entry, Page, Tone};
@@ -16,30 +14,16 @@ use std::collections::HashSet;
 use std::path::Path;
 use warpbook_charts::wording::{count, counted};
 use warpbook_model::SourceLine;
+use warpbook_ptx::{ListedFunction, ListedLine};
 
 /// A browser struggles with more, and nobody reads them.
 const MOST_LINES: usize = 4000;
-
-/// A kernel, or a function that was not inlined into it.
-#[derive(Debug, Default)]
-pub struct Function {
-    pub symbol: String,
-    pub lines: Vec<Line>,
-}
-
-#[derive(Debug)]
-pub struct Line {
-    pub text: String,
-    pub is_instruction: bool,
-    /// Where it came from, and then each call that was inlined to bring it here.
-    pub origins: Vec<SourceLine>,
-}
 
 pub struct Listing<'a> {
     pub name: &'a str,
     pub language: &'a str,
     /// The kernel comes first.
-    pub functions: Vec<Function>,
+    pub functions: Vec<ListedFunction>,
     /// Or why there are none.
     pub resources: Result<Resources, String>,
 }
@@ -110,7 +94,7 @@ fn describe(page: &mut Page, resources: &Resources) {
     page.table(&vec![""; rows[0].len()], &rows);
 }
 
-fn rows(lines: &[Line], sources: &Sources, toolkit: &Path) -> Vec<Vec<Entry>> {
+fn rows(lines: &[ListedLine], sources: &Sources, toolkit: &Path) -> Vec<Vec<Entry>> {
     let learners = |at: &SourceLine| {
         let is_header = Path::new(&at.file).starts_with(toolkit) || at.file.starts_with("/usr/include");
         sources.cuda(&SourceLine { column: 0, ..at.clone() }).filter(|_| !is_header)

@@ -1,9 +1,9 @@
 //! Reads nvdisasm's listing of a cubin.
 
-use super::{Function, Line};
 use regex::Regex;
 use std::sync::LazyLock;
 use warpbook_model::SourceLine;
+use warpbook_ptx::{ListedFunction, ListedLine};
 
 static ORIGIN: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r#"^//## File "([^"]*)", line (\d+)"#).expect("a valid pattern"));
@@ -11,8 +11,8 @@ static INSTRUCTION: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"^/\*[0-9a-f]+\*/\s+(.*?)\s*;").expect("a valid pattern"));
 
 /// The kernel, then the other functions in the cubin.
-pub fn from_sass(listing: &str, entry: &str) -> Vec<Function> {
-    let (mut functions, mut origins, mut is_fresh) = (Vec::<Function>::new(), Vec::new(), false);
+pub fn from_sass(listing: &str, entry: &str) -> Vec<ListedFunction> {
+    let (mut functions, mut origins, mut is_fresh) = (Vec::<ListedFunction>::new(), Vec::new(), false);
     for line in listing.lines().map(str::trim) {
         if let Some(found) = ORIGIN.captures(line) {
             if !std::mem::replace(&mut is_fresh, true) {
@@ -26,7 +26,7 @@ pub fn from_sass(listing: &str, entry: &str) -> Vec<Function> {
             (Some(found), _) => (format!("  {}", &found[1]), true),
             (_, Some(label)) if label.starts_with(".L") => (line.to_owned(), false),
             (_, Some(symbol)) if !symbol.starts_with('.') => {
-                functions.push(Function { symbol: symbol.into(), lines: Vec::new() });
+                functions.push(ListedFunction { symbol: symbol.into(), lines: Vec::new() });
                 origins.clear();
                 continue;
             }
@@ -34,7 +34,7 @@ pub fn from_sass(listing: &str, entry: &str) -> Vec<Function> {
         };
         is_fresh = false;
         if let Some(function) = functions.last_mut() {
-            function.lines.push(Line { text, is_instruction, origins: origins.clone() });
+            function.lines.push(ListedLine { text, is_instruction, origins: origins.clone() });
         }
     }
     functions.iter_mut().for_each(|function| trim_padding(&mut function.lines));
@@ -43,7 +43,7 @@ pub fn from_sass(listing: &str, entry: &str) -> Vec<Function> {
 }
 
 /// Code ends with a branch to itself and a run of `NOP`s, none of which is ever reached.
-fn trim_padding(lines: &mut Vec<Line>) {
+fn trim_padding(lines: &mut Vec<ListedLine>) {
     while lines.pop_if(|last| !last.is_instruction || last.text.trim() == "NOP").is_some() {}
     if let [.., label, branch] = &lines[..]
         && branch.text.trim() == format!("BRA `({})", label.text.trim_end_matches(':'))

@@ -10,6 +10,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use warpbook_model::{CompiledKernel, CompiledModule, DataType, KernelId, ModuleId, Scalar, Variable};
 use warpbook_ptx::debug::{DebugInfo, source_name};
+use warpbook_ptx::{Outline, VariableOutline};
 
 /// A variable that holds the address of a template's instance, which makes the compiler emit it and name it.
 pub(crate) const PROBE: &str = "__warpbook_probe";
@@ -18,76 +19,24 @@ pub(crate) const PROBE: &str = "__warpbook_probe";
 pub(super) fn restore_file_names(ptx: &str, unit: &Source) -> String {
     let mut names: Vec<_> = unit.files().collect::<HashSet<_>>().into_iter().collect();
     names.sort_by_key(|name| std::cmp::Reverse(name.len()));
-    let mut restored = String::with_capacity(ptx.len());
-    for line in ptx.split_inclusive('\n') {
-        let path = line.trim_start().starts_with(".file").then(|| line.split('"').nth(1)).flatten();
-        let ends_in =
-            |path: &str, name: &str| path.strip_suffix(name).is_some_and(|folder| folder.ends_with('/'));
-        match path.and_then(|path| Some((path, names.iter().find(|name| ends_in(path, name))?))) {
-            Some((path, name)) => restored.push_str(&line.replacen(path, name, 1)),
-            None => restored.push_str(line),
-        }
-    }
-    restored
+    warpbook_ptx::rename_files(ptx, |path| {
+        names.iter().copied().find(|name| path.strip_suffix(name).is_some_and(|folder| folder.ends_with('/')))
+    })
 }
 
-/// The top-level names of a PTX text.
-#[derive(Default)]
-struct Outline<'a> {
-    entries: Vec<&'a str>,
-    functions: HashSet<&'a str>,
-    external: Vec<&'a str>,
-    /// Each global or constant variable's symbol, its declaration, and its initialiser.
-    variables: Vec<(&'a str, &'a str, &'a str)>,
-}
-
-impl<'a> Outline<'a> {
-    fn of(ptx: &'a str) -> Self {
-        let mut outline = Self::default();
-        for line in ptx.lines().filter(|line| line.starts_with('.') && !line.starts_with(".b")) {
-            let (declared, value) = line.split_once('=').unwrap_or((line, ""));
-            let has = |directive| declared.split_whitespace().any(|word| word == directive);
-            let last = declared
-                .trim_end_matches(['(', ')', ';', ' '])
-                .rsplit([' ', '\t'])
-                .next()
-                .unwrap_or_default();
-            let symbol = last.split('[').next().unwrap_or_default();
-            if has(".entry") || has(".func") {
-                let is_new = outline.functions.insert(symbol);
-                outline.entries.extend((is_new && has(".entry") && !has(".extern")).then_some(symbol));
-                outline.external.extend(has(".extern").then_some(symbol));
-            } else if has(".global") || has(".const") {
-                outline.variables.push((symbol, declared, value));
-            }
-        }
-        outline
-    }
-
-    fn probed(&self) -> Option<&'a str> {
-        let (.., value) = self.variables.iter().find(|(symbol, ..)| *symbol == PROBE)?;
-        words(value).find(|word| self.functions.contains(word))
-    }
-
-    /// Variables by their names in the source, numbered where a function has several of one name. Those that hold
-    /// the addresses of functions mean nothing in another module.
-    fn shareable(&self) -> Vec<(String, &'a str, &'a str)> {
-        let mut counts = HashMap::new();
-        let mut found = Vec::new();
-        for (symbol, declared, value) in &self.variables {
-            if !words(value).any(|word| self.functions.contains(word) || word.starts_with("_ZTV")) {
-                let name = source_name(symbol);
-                let count: &mut u32 = counts.entry(name.clone()).or_default();
-                *count += 1;
-                found.push((if *count == 1 { name } else { format!("{name}#{count}") }, *symbol, *declared));
-            }
-        }
-        found
-    }
-}
-
-fn words(text: &str) -> impl Iterator<Item = &str> {
-    text.split(|c: char| !c.is_alphanumeric() && c != '_' && c != '$')
+/// Variables by their names in the source, numbered where a function has several of one name. Those that hold the
+/// addresses of functions mean nothing in another module.
+fn shareable(outline: &Outline) -> Vec<(String, &VariableOutline)> {
+    let is_code = |symbol: &String| outline.functions.contains(symbol) || symbol.starts_with("_ZTV");
+    let mut counts = HashMap::new();
+    let name = |variable: &VariableOutline| {
+        let name = source_name(&variable.symbol);
+        let count: &mut u32 = counts.entry(name.clone()).or_default();
+        *count += 1;
+        if *count == 1 { name } else { format!("{name}#{count}") }
+    };
+    let variables = outline.variables.iter().filter(|variable| !variable.points_to.iter().any(is_code));
+    variables.clone().map(name).zip(variables).collect()
 }
 
 /// A name without its return type, template arguments and parameters: `ns::f` for `void ns::f<int>(int)::n`.
@@ -121,19 +70,9 @@ fn owner<'a>(name: &str, slice: &Slice<'a>) -> Option<&'a Definition> {
     })
 }
 
-/// The bytes that a declaration such as `.global .align 4 .b8 x[12]`  takes.
-pub(super) fn size_of_declared(declared: &str) -> u64 {
-    let bits = declared
-        .split_whitespace()
-        .filter_map(|word| word.strip_prefix('.')?.get(1..)?.parse::<u64>().ok())
-        .next_back();
-    let count = declared.split(['[', ']']).nth(1).and_then(|count| count.parse().ok()).unwrap_or(1);
-    (bits.unwrap_or(8) / 8).saturating_mul(count)
-}
-
 /// The type of a variable that the DWARF does not know.
-fn raw_bytes(declared: &str) -> DataType {
-    DataType::Array { of: Box::new(DataType::Scalar(Scalar::U8)), len: size_of_declared(declared) }
+fn raw_bytes(len: u64) -> DataType {
+    DataType::Array { of: Box::new(DataType::Scalar(Scalar::U8)), len }
 }
 
 pub(crate) struct Assembled {
@@ -149,28 +88,32 @@ pub(crate) fn assemble(ptx: &str, debug_ptx: &str, slice: &Slice<'_>) -> Result<
     require_definitions(&debug_outline, slice)?;
     let info = DebugInfo::read(debug_ptx).map_err(|error| CompileError::Tool(error.to_string()))?;
     let debug_symbols: HashMap<_, _> =
-        debug_outline.shareable().into_iter().map(|(name, symbol, _)| (name, symbol)).collect();
+        shareable(&debug_outline).into_iter().map(|(name, variable)| (name, &variable.symbol)).collect();
     let mut variables = Vec::new();
-    for (name, symbol, declared) in outline.shareable() {
+    for (name, declared) in shareable(&outline) {
         let (Some(owner), Some(debug_symbol)) = (owner(&name, slice), debug_symbols.get(&name)) else {
             continue;
         };
         let data_type = info
             .variables
             .get(*debug_symbol)
-            .map_or_else(|| raw_bytes(declared), |known| known.data_type.clone());
+            .map_or_else(|| raw_bytes(declared.bytes), |known| known.data_type.clone());
         // A flag or a new struct can change a variable's layout, and the old storage would not fit.
         let definition = Key::default().with(format!("{} {data_type:?}", owner.order)).number();
         variables.push(Variable {
             name,
             definition,
-            symbol: symbol.into(),
+            symbol: declared.symbol.clone(),
             debug_symbol: (*debug_symbol).into(),
             data_type,
         });
     }
     let max_registers = slice.flags.max_registers;
     let key = Key::default().with(ptx).with(debug_ptx).with(format!("{variables:?} {max_registers:?}"));
+    let probe = outline.variable(PROBE);
+    // The DWARF refers to the probe, so it stays, but as a variable that points nowhere.
+    let without_probe =
+        |ptx| probe.map_or_else(|| String::from(ptx), |_| warpbook_ptx::without_initializer(ptx, PROBE));
     let module = Arc::new(CompiledModule {
         id: ModuleId(key.number()),
         ptx: without_probe(ptx),
@@ -180,8 +123,8 @@ pub(crate) fn assemble(ptx: &str, debug_ptx: &str, slice: &Slice<'_>) -> Result<
         max_registers,
     });
     let debug_entries: HashMap<_, _> =
-        debug_outline.entries.iter().map(|entry| (source_name(entry), *entry)).collect();
-    let kernel = |entry: &&str| {
+        debug_outline.kernels.iter().map(|kernel| (source_name(&kernel.entry), &kernel.entry)).collect();
+    let kernel = |entry: &String| {
         let name = source_name(entry);
         let debug_entry = *debug_entries.get(&name)?;
         let parameters = info.functions.get(debug_entry)?.parameters.clone();
@@ -189,30 +132,19 @@ pub(crate) fn assemble(ptx: &str, debug_ptx: &str, slice: &Slice<'_>) -> Result<
         Some(CompiledKernel {
             id,
             name,
-            entry: (*entry).into(),
+            entry: entry.clone(),
             debug_entry: debug_entry.into(),
             parameters,
             module,
         })
     };
-    let kernels = outline.entries.iter().filter_map(kernel).collect();
-    Ok(Assembled { kernels, probed: outline.probed().map(String::from), module })
-}
-
-/// The DWARF refers to the probe, so it stays, but as a variable that points nowhere.
-fn without_probe(ptx: &str) -> String {
-    let mut ptx = ptx.to_owned();
-    if let Some(name) = ptx.find(&format!("{PROBE} = ")) {
-        let start = name + PROBE.len();
-        let length = ptx[start..].find(';').unwrap_or(0);
-        ptx.replace_range(start..start + length, "");
-    }
-    ptx
+    let kernels = outline.kernels.iter().filter_map(|it| kernel(&it.entry)).collect();
+    Ok(Assembled { kernels, probed: probe.and_then(|probe| probe.points_to.first().cloned()), module })
 }
 
 /// The compilers leave a missing definition to the linker, whose error would name no line.
-fn require_definitions(outline: &Outline<'_>, slice: &Slice<'_>) -> Result<(), CompileError> {
-    for symbol in &outline.external {
+fn require_definitions(outline: &Outline, slice: &Slice<'_>) -> Result<(), CompileError> {
+    for symbol in outline.needs.intersection(&outline.functions) {
         let name = source_name(symbol);
         let bare = bare_name(&name);
         let declares = |member: &&&Definition| {
@@ -221,7 +153,7 @@ fn require_definitions(outline: &Outline<'_>, slice: &Slice<'_>) -> Result<(), C
                     || (own.role == Role::Type && bare.starts_with(&format!("{}::", own.name)))
             })
         };
-        let is_provided = ["malloc", "free", "vprintf"].contains(symbol);
+        let is_provided = ["malloc", "free", "vprintf"].contains(&symbol.as_str());
         if let Some(member) = slice.members.iter().find(declares).filter(|_| !is_provided) {
             let message = format!("`{name}` is declared and called, but has no definition");
             return Err(Diagnostic::error(message, member.declaration.snippet.at.clone()).into());

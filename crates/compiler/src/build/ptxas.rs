@@ -2,13 +2,13 @@
 //!
 //! A GPU would refuse such a module without naming a line. ptxas is run only where one of them is possible.
 
-use super::module::{bare_name, size_of_declared};
+use super::module::bare_name;
 use super::process;
 use crate::store::slice::Slice;
 use crate::{CompileError, Diagnostic, Toolkit};
 use std::process::Command;
 use std::sync::atomic::AtomicBool;
-use warpbook_model::SourceLine;
+use warpbook_ptx::Outline;
 use warpbook_ptx::debug::source_name;
 
 const STATIC_SHARED_LIMIT: u64 = 48 << 10;
@@ -19,9 +19,8 @@ pub(super) fn errors(
     slice: &Slice<'_>,
     cancel: &AtomicBool,
 ) -> Result<Vec<Diagnostic>, CompileError> {
-    let shared =
-        ptx.lines().filter(|line| line.trim_start().trim_start_matches(".weak ").starts_with(".shared"));
-    let is_crowded = shared.map(size_of_declared).fold(0, u64::saturating_add) > STATIC_SHARED_LIMIT;
+    let outline = Outline::of(ptx);
+    let is_crowded = outline.shared_bytes > STATIC_SHARED_LIMIT;
     let has_asm = slice
         .members
         .iter()
@@ -38,9 +37,7 @@ pub(super) fn errors(
         command.args(["-O0", "in.ptx", &format!("-arch=sm_{architecture}")]);
         // A function that is only declared may be defined by a later cell.
         command.args(
-            ptx.lines()
-                .any(|line| line.starts_with(".extern .func") && !line.ends_with("vprintf"))
-                .then_some("-c"),
+            outline.needs.intersection(&outline.functions).any(|name| name != "vprintf").then_some("-c"),
         );
         process::run(&mut command, folder.path(), cancel)
     };
@@ -57,7 +54,7 @@ fn read(line: &str, ptx: &str, slice: &Slice<'_>) -> Option<Diagnostic> {
     let mut diagnostic = Diagnostic { is_error: true, message: message.into(), at: None, notes: Vec::new() };
     if let Some(ptx_line) = ptx_line.filter(|_| !head.contains("warning")) {
         diagnostic.message = format!("ptxas refuses this: {message}");
-        diagnostic.at = origin(ptx, ptx_line);
+        diagnostic.at = warpbook_ptx::source_of_line(ptx, ptx_line);
     } else {
         let (entry, rest) =
             message.strip_prefix("Entry function '")?.split_once("' uses too much shared data (0x")?;
@@ -70,14 +67,4 @@ fn read(line: &str, ptx: &str, slice: &Slice<'_>) -> Option<Diagnostic> {
         diagnostic.at = kernel.map(|kernel| kernel.declaration.snippet.at.clone());
     }
     Some(diagnostic)
-}
-
-/// The source of a line of PTX, by the last `.loc` before it.
-fn origin(ptx: &str, ptx_line: usize) -> Option<SourceLine> {
-    let loc =
-        ptx.lines().take(ptx_line).filter_map(|line| line.trim_start().strip_prefix(".loc\t")).last()?;
-    let mut numbers = loc.split([' ', ',']).map(|number| number.parse().ok());
-    let (file, line, column): (u32, _, _) = (numbers.next()??, numbers.next()??, numbers.next()??);
-    let file = ptx.split_once(&format!(".file\t{file} \""))?.1.split('"').next()?;
-    Some(SourceLine { file: file.into(), line, column })
 }

@@ -3,8 +3,6 @@
 //! Each unit becomes a module of the worker's when it is first used. Modules share a variable by its name, so
 //! relocatable units that are linked into several modules still have one copy of each.
 
-mod linking;
-
 use std::cell::OnceCell;
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -12,8 +10,8 @@ use warpbook_model::{
     CompiledKernel, CompiledModule, DataType, ErrorCode, Failure, KernelId, ModuleId, Scalar, Symbol,
     Variable,
 };
-use warpbook_ptx::debug::{DebugInfo, source_name};
-use warpbook_ptx::{self as ptx, Space};
+use warpbook_ptx::debug::{DebugInfo, kernel_name, source_name};
+use warpbook_ptx::{Outline, VariableOutline};
 
 type Result<T> = std::result::Result<T, Failure>;
 
@@ -54,60 +52,33 @@ pub struct Image {
     registered: HashMap<u64, (usize, String)>,
 }
 
-/// `reduce<float>` for `void reduce<float>(float*)`.
-fn kernel_name(entry: &str) -> String {
-    let name = source_name(entry);
-    let mut depth = 0;
-    let parameters = name.char_indices().rev().find(|&(_, c)| {
-        depth += i32::from(c == ')') - i32::from(c == '(');
-        depth == 0
-    });
-    let end = parameters.filter(|_| name.ends_with(')')).map_or(name.len(), |(index, _)| index);
-    name[..end].trim_start_matches("void ").into()
-}
-
 impl Unit {
     fn read(&self, index: usize) -> Result<Contents> {
-        let parse =
-            |text| ptx::parse(text).map_err(|error| Failure::new(ErrorCode::INVALID_PTX, error.to_string()));
-        let module = parse(&self.ptx)?;
+        let (outline, debug_outline) = (Outline::of(&self.ptx), Outline::of(&self.debug_ptx));
         // Without names, findings show addresses.
         let names = DebugInfo::read(&self.debug_ptx).unwrap_or_default();
-        let debug_symbols: HashMap<_, _> = linking::needs_and_offers(&self.debug_ptx)
-            .1
-            .into_iter()
-            .map(|it| (source_name(it), it.to_owned()))
+        let debug_symbols: HashMap<_, _> = (debug_outline.kernels.iter().map(|it| &it.entry))
+            .chain(debug_outline.variables.iter().map(|it| &it.symbol))
+            .map(|it| (source_name(it), it.clone()))
             .collect();
-        let is_named = |variable: &&ptx::Variable| {
-            let is_compilers = variable.name.starts_with('$') || variable.name.starts_with("_ZT");
-            matches!(variable.space, Space::Global | Space::Constant) && !variable.external && !is_compilers
-        };
-        let variable = |declared: &ptx::Variable| {
-            let (name, symbol) = (source_name(&declared.name), declared.name.clone());
+        let is_named = |it: &&VariableOutline| !it.symbol.starts_with('$') && !it.symbol.starts_with("_ZT");
+        let variable = |declared: &VariableOutline| {
+            let (name, symbol) = (source_name(&declared.symbol), declared.symbol.clone());
             let debug_symbol = debug_symbols.get(&name).unwrap_or(&symbol).clone();
-            let bytes = || DataType::Array { of: DataType::Scalar(Scalar::U8).into(), len: declared.size };
+            let bytes = || DataType::Array { of: DataType::Scalar(Scalar::U8).into(), len: declared.bytes };
             let data_type =
                 names.variables.get(&debug_symbol).map_or_else(bytes, |known| known.data_type.clone());
-            let is_shared = self.is_relocatable && {
-                let line = self.ptx[..declared.span.end].rsplit('\n').next().unwrap_or_default();
-                line.starts_with(".visible") || line.starts_with(".weak")
-            };
+            let is_shared = self.is_relocatable && declared.is_visible;
             let definition = if is_shared { 0 } else { index as u64 + 1 };
-            (Variable { name, definition, symbol, debug_symbol, data_type }, declared.size)
+            (Variable { name, definition, symbol, debug_symbol, data_type }, declared.bytes)
         };
-        let kernels = module.functions.iter().filter(|function| function.is_kernel);
-        let constants = module.variables.iter().filter(|variable| variable.space == Space::Constant);
-        let target = self.ptx.split_once(".target sm_").map_or("", |(_, rest)| rest);
         Ok(Contents {
-            kernels: kernels
-                .map(|it| (it.name.clone(), it.parameters.iter().map(|it| it.size).collect()))
+            kernels: (outline.kernels.iter())
+                .map(|it| (it.entry.clone(), it.parameters.iter().map(|it| it.size()).collect()))
                 .collect(),
-            variables: module.variables.iter().filter(is_named).map(variable).collect(),
-            constant_bytes: constants.map(|variable| variable.size).sum(),
-            architecture: target
-                .chars()
-                .map_while(|c| c.to_digit(10))
-                .fold(0, |number, digit| 10 * number + digit),
+            variables: outline.variables.iter().filter(is_named).map(variable).collect(),
+            constant_bytes: outline.constant_bytes(),
+            architecture: outline.header.target_number(),
             debug_entries: debug_symbols,
             names,
         })
@@ -142,10 +113,10 @@ impl Image {
         let mut members = vec![unit];
         if self.units[unit].is_relocatable && self.units.len() > 1 {
             // The `-G` build has everything that the other has.
-            let names: Vec<_> =
-                self.units.iter().map(|unit| linking::needs_and_offers(&unit.debug_ptx)).collect();
+            let names: Vec<_> = self.units.iter().map(|unit| Outline::of(&unit.debug_ptx)).collect();
             while let Some(next) = (0..self.units.len()).find(|other| {
-                let is_needed = members.iter().any(|&member| !names[member].0.is_disjoint(&names[*other].1));
+                let is_needed =
+                    members.iter().any(|&member| !names[member].needs.is_disjoint(&names[*other].offers));
                 is_needed && self.units[*other].is_relocatable && !members.contains(other)
             }) {
                 members.push(next);
@@ -167,7 +138,7 @@ impl Image {
             }
             let join = |text: fn(&Unit) -> &str| match members[..] {
                 [only] => text(&self.units[only]).to_owned(),
-                _ => linking::link(
+                _ => warpbook_ptx::link(
                     &members.iter().map(|&member| text(&self.units[member])).collect::<Vec<_>>(),
                 ),
             };
@@ -222,18 +193,5 @@ impl Image {
             }
         }
         Ok(None)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_kernel_is_named_as_the_learner_would() {
-        assert_eq!(kernel_name("_Z1tIiEvPT_"), "t<int>");
-        assert_eq!(kernel_name("__nv_static_18__ef616207_4_b_cu_m__Z1kPi"), "k");
-        assert_eq!(kernel_name("_Z5applyPFiiE"), "apply");
-        assert_eq!(kernel_name("plain"), "plain");
     }
 }

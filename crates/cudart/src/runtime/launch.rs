@@ -108,7 +108,7 @@ impl Runtime {
         self.place_managed_variables()?;
         let started = Instant::now();
         let code = self.image.kernel(function)?;
-        let talks_to_host = [".sys.", ".sys;"].iter().any(|scope| code.kernel.module.ptx.contains(scope));
+        let talks_to_host = warpbook_ptx::Outline::of(&code.kernel.module.ptx).has_system_scope;
         let footprint = self.device.load(code.kernel.clone())?;
         self.streams.discount(started.elapsed());
         let loaded = Rc::new(Loaded {

@@ -66,7 +66,7 @@ impl From<gimli::Error> for DebugError {
 impl DebugInfo {
     /// PTX that was not built with `-G` gives an empty result.
     pub fn read(ptx: &str) -> Result<Self, DebugError> {
-        let sections = Sections::assemble(ptx)?;
+        let sections = Sections::assemble(ptx);
         let entries = Entries::parse(&sections)?;
         let mut info = Self::default();
         for entry in entries.all() {
@@ -148,6 +148,18 @@ pub fn source_name(symbol: &str) -> String {
         }
     }
     name
+}
+
+/// A kernel's name as a launch has it: `reduce<float>` for the entry of `void reduce<float>(float*)`.
+pub fn kernel_name(entry: &str) -> String {
+    let name = source_name(entry);
+    let mut depth = 0;
+    let parameters = name.char_indices().rev().find(|&(_, c)| {
+        depth += i32::from(c == ')') - i32::from(c == '(');
+        depth == 0
+    });
+    let end = parameters.filter(|_| name.ends_with(')')).map_or(name.len(), |(index, _)| index);
+    name[..end].trim_start_matches("void ").into()
 }
 
 /// In relocatable code, a `static` name follows `__nv_static_`, a length and that many characters.

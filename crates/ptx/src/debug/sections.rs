@@ -1,6 +1,7 @@
 //! Assembles the data directives of the DWARF sections into bytes.
 
-use super::DebugError;
+use crate::lexer::{Lexer, Token};
+use crate::text::{ItemKind, items};
 
 /// The address of the nth symbol is n shifted by this much, plus any offset into it.
 const SYMBOL_SHIFT: u32 = 32;
@@ -13,23 +14,18 @@ pub(super) struct Sections<'a> {
 }
 
 impl<'a> Sections<'a> {
-    pub fn assemble(ptx: &'a str) -> Result<Self, DebugError> {
+    pub fn assemble(ptx: &'a str) -> Self {
         let mut sections = Self::default();
-        for (start, keyword) in ptx.match_indices(".section") {
-            let rest = ptx[start + keyword.len()..].trim_start();
-            let body = |name| {
-                let body = rest.strip_prefix(name)?.trim_start().strip_prefix('{')?;
-                Some(body.split_once('}').map_or(body, |(body, _)| body))
-            };
-            if let Some(body) = body(".debug_abbrev") {
-                let bytes = sections.data(body)?;
+        for item in items(ptx).filter(|item| item.kind == ItemKind::Section) {
+            if item.has(".debug_abbrev") {
+                let bytes = sections.data(&ptx[item.span]);
                 sections.abbreviations.extend(bytes);
-            } else if let Some(body) = body(".debug_info") {
-                let bytes = sections.data(body)?;
+            } else if item.has(".debug_info") {
+                let bytes = sections.data(&ptx[item.span]);
                 sections.info.extend(bytes);
             }
         }
-        Ok(sections)
+        sections
     }
 
     /// The symbol that an address in the sections stands for, and the offset into it.
@@ -38,47 +34,40 @@ impl<'a> Sections<'a> {
         Some((self.symbols.get(index)?, address & ((1 << SYMBOL_SHIFT) - 1)))
     }
 
-    fn data(&mut self, body: &'a str) -> Result<Vec<u8>, DebugError> {
-        let mut bytes = Vec::with_capacity(body.len() / 4);
-        for line in body.lines() {
-            let line = line.trim_ascii();
-            let Some((bits, values)) = line.strip_prefix(".b").and_then(|rest| rest.split_once([' ', '\t']))
-            else {
-                continue;
+    /// Reads directives such as `.b8 1, -2` and `.b64 symbol+8`.
+    fn data(&mut self, section: &'a str) -> Vec<u8> {
+        let (mut lexer, mut bytes) = (Lexer::new(section), Vec::with_capacity(section.len() / 4));
+        // The value being read: its width in bytes, and the sum of its terms so far.
+        let (mut width, mut value, mut is_negated) = (0, 0u64, false);
+        while let Some(lexeme) = lexer.lexeme() {
+            let next_width = match lexeme.token {
+                Token::Word(".b8") => 1,
+                Token::Word(".b16") => 2,
+                Token::Word(".b32") => 4,
+                Token::Word(".b64") => 8,
+                Token::Mark(b',' | b'}') => width,
+                token => {
+                    let term = self.term(token);
+                    value = if is_negated { value.wrapping_sub(term) } else { value.wrapping_add(term) };
+                    is_negated = token == Token::Mark(b'-');
+                    continue;
+                }
             };
-            let width = match bits {
-                "8" => 1,
-                "16" => 2,
-                "32" => 4,
-                "64" => 8,
-                _ => return Err(DebugError(format!("`{line}` is not data"))),
-            };
-            for value in values.split('/').next().unwrap_or_default().split(',') {
-                let value = self.value(value.trim_ascii());
-                bytes.extend_from_slice(&value.to_le_bytes()[..width]);
+            bytes.extend_from_slice(&value.to_le_bytes()[..width]);
+            (width, value) = (next_width, 0);
+        }
+        bytes
+    }
+
+    fn term(&mut self, token: Token<'a>) -> u64 {
+        match token {
+            Token::Integer(number) => number,
+            // Sections start at 0, and the addresses of code are of no use here.
+            Token::Word(symbol) if !symbol.starts_with(['.', '$']) => {
+                self.symbols.push(symbol);
+                (self.symbols.len() as u64) << SYMBOL_SHIFT
             }
+            _ => 0,
         }
-        Ok(bytes)
-    }
-
-    fn value(&mut self, text: &'a str) -> u64 {
-        if let Some(number) = number(text) {
-            return number;
-        }
-        let (symbol, offset) = text.split_once('+').unwrap_or((text, "0"));
-        let offset = number(offset.trim_ascii()).unwrap_or(0);
-        // Sections start at 0, and the addresses of code are of no use here.
-        if symbol.starts_with(['.', '$']) {
-            return offset;
-        }
-        self.symbols.push(symbol.trim_ascii());
-        ((self.symbols.len() as u64) << SYMBOL_SHIFT).wrapping_add(offset)
-    }
-}
-
-fn number(text: &str) -> Option<u64> {
-    match text.strip_prefix("0x") {
-        Some(digits) => u64::from_str_radix(digits, 16).ok(),
-        None => text.parse().ok().or_else(|| text.parse().ok().map(i64::cast_unsigned)),
     }
 }

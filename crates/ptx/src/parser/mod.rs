@@ -4,8 +4,8 @@ mod operand;
 mod variable;
 
 use crate::ParseError;
-use crate::lexer::{Lexer, Token};
-use crate::syntax::{Function, Instruction, Module, Position, Statement, Variable};
+use crate::lexer::{Lexer, Token, unescape};
+use crate::syntax::{Function, Instruction, Position, Statement, SyntaxTree, Variable};
 use std::collections::HashMap;
 
 type Parsed<T> = Result<T, ParseError>;
@@ -20,28 +20,10 @@ struct Parser<'a> {
 }
 
 /// Parses a whole module. The debug sections are left to [`crate::debug`].
-pub fn parse(text: &str) -> Result<Module, ParseError> {
+pub fn parse(text: &str) -> Result<SyntaxTree, ParseError> {
     let mut lexer = Lexer::new(text);
     let token = lexer.next()?;
     Parser { lexer, token, nesting: 0 }.module()
-}
-
-/// Undoes the C escapes in a file name.
-fn unescape(text: &str) -> String {
-    let mut bytes = Vec::new();
-    let mut rest = text.as_bytes();
-    loop {
-        let (byte, used) = match *rest {
-            [] => return String::from_utf8_lossy(&bytes).into_owned(),
-            [b'\\', a @ b'0'..=b'3', b @ b'0'..=b'7', c @ b'0'..=b'7', ..] => {
-                ((a & 7) << 6 | (b & 7) << 3 | c & 7, 4)
-            }
-            [b'\\', byte, ..] => (byte, 2),
-            [byte, ..] => (byte, 1),
-        };
-        bytes.push(byte);
-        rest = &rest[used..];
-    }
 }
 
 impl<'a> Parser<'a> {
@@ -117,7 +99,7 @@ impl<'a> Parser<'a> {
         Ok(())
     }
 
-    fn header(&mut self, module: &mut Module) -> Parsed<()> {
+    fn header(&mut self, module: &mut SyntaxTree) -> Parsed<()> {
         if !self.eat_word(".version")? || !matches!(self.token, Token::Double(_)) {
             return self.expected("`.version` and its number");
         }
@@ -137,8 +119,8 @@ impl<'a> Parser<'a> {
         Ok(())
     }
 
-    fn module(mut self) -> Parsed<Module> {
-        let mut module = Module::default();
+    fn module(mut self) -> Parsed<SyntaxTree> {
+        let mut module = SyntaxTree::default();
         let mut functions = HashMap::new();
         self.header(&mut module)?;
         while self.token != Token::End {
@@ -149,7 +131,7 @@ impl<'a> Parser<'a> {
                 Token::Word(".file") => self.file(&mut module)?,
                 Token::Word(".pragma") => self.skip_statement()?,
                 Token::Word(".section") => {
-                    self.lexer.skip_past("}")?;
+                    self.lexer.skip_section()?;
                     self.advance()?;
                 }
                 Token::Word(".alias") => {
@@ -180,7 +162,7 @@ impl<'a> Parser<'a> {
         Ok(module)
     }
 
-    fn file(&mut self, module: &mut Module) -> Parsed<()> {
+    fn file(&mut self, module: &mut SyntaxTree) -> Parsed<()> {
         self.advance()?;
         let index = self.number()?;
         let Token::Text(name) = self.token else { return self.expected("a file name") };

@@ -22,7 +22,7 @@ use crate::lanes::{Reg, Value};
 use rustc_hash::FxHashMap;
 use warpbook_model::{DataType, ErrorCode, Failure};
 use warpbook_ptx::debug::{DebugInfo, source_name};
-use warpbook_ptx::{Module, Space, Variable};
+use warpbook_ptx::{Space, SyntaxTree, Variable};
 
 /// Why an instruction was not lowered.
 enum Refusal {
@@ -66,7 +66,7 @@ pub struct Decoded {
 
 /// What the functions of a module share while they are decoded.
 struct Context<'a> {
-    module: &'a Module,
+    module: &'a SyntaxTree,
     names: Option<&'a DebugInfo>,
     decoded: Decoded,
     constants: FxHashMap<Constant, u32>,
@@ -136,7 +136,7 @@ fn invalid(refusal: Refusal) -> Failure {
     }
 }
 
-pub fn decode(module: &Module, names: Option<&DebugInfo>) -> Result<Decoded, Failure> {
+pub fn decode(module: &SyntaxTree, names: Option<&DebugInfo>) -> Result<Decoded, Failure> {
     let decoded = Decoded {
         functions: Vec::new(),
         constants: Vec::new(),

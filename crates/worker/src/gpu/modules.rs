@@ -5,8 +5,7 @@
 
 use super::driver::{self, Function, FunctionAttribute};
 use crate::device::{Result, unknown_handle};
-use crate::library::{Binding, Module};
-use crate::ptx_text::{Home, rehome};
+use crate::library::{Binding, Home, Module};
 use crate::validation::{Needs, Registers};
 use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
@@ -68,9 +67,7 @@ impl Modules {
 
     fn assemble(&self, module: &Module) -> Result<driver::Module> {
         let source = &module.source;
-        let homes =
-            module.bindings.iter().map(|bound| (bound.variable.symbol.as_str(), bound.home)).collect();
-        let ptx = rehome(&source.ptx, &homes);
+        let ptx = warpbook_ptx::relocate_variables(&source.ptx, &module.addresses().into_iter().collect());
         if source.relocatable {
             driver::Module::link(&ptx, source.max_registers, Some(&self.read_device_runtime()?))
         } else if module.outline.has_function_pointers {

@@ -6,7 +6,6 @@
 mod backups;
 mod mute;
 mod script;
-mod steering;
 mod stopwatch;
 mod tally;
 

@@ -5,7 +5,6 @@
 //! room in the card's cache, so it is left out where no value can change the work.
 
 use super::backups::{Backups, Transfer};
-use super::steering::is_steered_by_data;
 use crate::allocations::Allocations;
 use crate::device::Result;
 use crate::library::Kernel;
@@ -16,6 +15,7 @@ use warpbook_ipc::device::Request;
 use warpbook_model::device::{EventId, Launch, StreamId};
 use warpbook_model::profile::{Profile, Space};
 use warpbook_model::{DeviceAddress, ErrorCode, Failure};
+use warpbook_ptx::is_steered_by_data;
 
 /// A counter or a list head is no larger.
 const COUNTER_BYTES: u64 = 64;
@@ -94,14 +94,9 @@ impl Script {
         writes: &[DeviceAddress],
         allocations: &Allocations,
     ) {
-        let ptx = &kernel.module.source.ptx;
-        let imports = |name| {
-            ptx.lines().any(|line| line.starts_with(".extern .func") && line.trim_end().ends_with(name))
-        };
-        if kernel.module.outline.uses_heap {
-            self.calls_malloc |= imports(" malloc");
-            self.calls_free |= imports(" free");
-        }
+        let outline = &kernel.module.outline;
+        self.calls_malloc |= outline.calls_malloc;
+        self.calls_free |= outline.calls_free;
         self.written.extend(writes);
         match profile.filter(|profile| !profile.cut_short) {
             Some(profile) => {
@@ -112,9 +107,7 @@ impl Script {
                         .map(|array| array.address),
                 );
                 // Only the blocks that were left out may have had something to count.
-                if profile.blocks_run < launch.shape.grid.volume()
-                    && (ptx.contains("atom.") || ptx.contains("\tred."))
-                {
+                if profile.blocks_run < launch.shape.grid.volume() && outline.has_atomics {
                     let is_small = |at: &&DeviceAddress| {
                         allocations.around(**at).is_some_and(|it| it.bytes <= COUNTER_BYTES)
                     };

@@ -2,8 +2,8 @@
 //!
 //! It follows loaded values through registers, whatever the order of the code, and errs towards "they can".
 
+use crate::{Instruction, Operand, Statement};
 use std::collections::HashSet;
-use warpbook_ptx::{Instruction, Operand, Statement};
 
 /// Their time depends on their operands.
 const UNEVEN: [&str; 6] = ["div", "rem", "rcp", "sqrt", "brx", "nanosleep"];
@@ -51,7 +51,7 @@ fn data_registers<'p>(code: &[&'p Instruction]) -> HashSet<&'p str> {
 }
 
 pub fn is_steered_by_data(ptx: &str, entry: &str) -> bool {
-    let module = warpbook_ptx::parse(ptx).unwrap_or_default();
+    let module = crate::parse(ptx).unwrap_or_default();
     let Some(body) = module.function(entry).and_then(|kernel| kernel.body.as_ref()) else { return true };
     let code: Vec<_> = body
         .iter()
@@ -63,28 +63,4 @@ pub fn is_steered_by_data(ptx: &str, entry: &str) -> bool {
         let steering = instruction.operands.iter().filter(|operand| is_uneven || is_address(operand));
         instruction.opcode() == "call" || steering.chain(&instruction.guard).any(|it| holds_data(it, &data))
     })
-}
-
-#[cfg(test)]
-mod tests {
-    use warpbook_compiler::Toolkit;
-
-    #[test]
-    fn branches_addresses_and_slow_instructions_are_steered() {
-        let toolkit = Toolkit::find(None).unwrap();
-        for (body, is_steered) in [
-            ("if (i < n) x[i] += 2 * x[i + n];", false),
-            ("for (int k = 0; k < n; ++k) x[i] = fmaxf(x[i] * 3, x[k / n]);", false),
-            ("if (x[i] > 1) x[i + 1] = 0;", true),
-            ("x[(int)x[i]] += 1;", true),
-            ("x[atomicAdd((int*)x, 1)] = 1;", true),
-            ("x[i] = 1 / x[i];", true),
-            ("printf(\"%f\", x[i]);", true),
-        ] {
-            let source =
-                format!("extern \"C\" __global__ void k(float* x, int n) {{ int i = threadIdx.x; {body} }}");
-            let ptx = toolkit.nvrtc(&source, "k.cu", &["-lineinfo"]).unwrap().ptx;
-            assert_eq!(super::is_steered_by_data(&ptx, "k"), is_steered, "{body}");
-        }
-    }
 }
