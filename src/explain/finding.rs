@@ -4,6 +4,7 @@ use super::hints::{Topic, advise};
 use super::{Origin, Report, Sources, Span};
 use crate::output::Bundle;
 use serde_json::{Value, json};
+use warpbook_explain::Language;
 use warpbook_model::{Dim3, Finding, Location, Place, Severity};
 
 pub const MIME_TYPE: &str = "application/vnd.warpbook.finding+json";
@@ -19,28 +20,29 @@ fn location_json(location: &Location, span: Option<&Span>) -> Option<Value> {
     })
 }
 
-pub fn finding_bundle(finding: &Finding, sources: &Sources) -> Bundle {
-    let is_error = finding.kind.severity() == Severity::Error;
+pub fn finding_bundle(finding: &Finding, sources: &Sources, language: Language) -> Bundle {
+    let text = warpbook_explain::finding(finding, language);
+    let is_error = finding.kind().severity() == Severity::Error;
     let severity = if is_error { "error" } else { "warning" };
-    let mut report = Report::new(is_error, &finding.message);
-    report.label = format!("{} {severity} in `{}`", finding.kind.name(), finding.kernel);
+    let mut report = Report::new(is_error, &text.message);
+    report.label = format!("{} {severity} in `{}`", finding.kind().name(), finding.kernel);
     if finding.count > 1 {
         report.label += &format!(", seen {} times", finding.count);
     }
     let mut locations = Vec::new();
-    for location in &finding.locations {
+    for (location, label) in finding.locations.iter().zip(&text.labels) {
         // The columns in PTX are those of statements at best, so the whole line is marked.
         let span = sources.place(&location.place).map(|span| span.whole_line());
         locations.extend(location_json(location, span.as_ref()));
-        report = report.at(span, &location.label);
+        report = report.at(span, label);
     }
-    report.notes.extend(finding.cause.clone().map(|cause| ("likely cause", cause)));
+    report.notes.extend(text.cause.clone().map(|cause| ("likely cause", cause)));
 
     let mut json = json!({
-        "kind": finding.kind.name(),
+        "kind": finding.kind().name(),
         "severity": severity,
         "kernel": finding.kernel,
-        "message": finding.message,
+        "message": text.message,
         "locations": locations,
         "count": finding.count,
     });
@@ -48,7 +50,7 @@ pub fn finding_bundle(finding: &Finding, sources: &Sources) -> Bundle {
     if let Some(first) = finding.thread {
         (json["thread"], json["block"]) = (triple(first.thread), triple(first.block));
     }
-    if let Some(cause) = &finding.cause {
+    if let Some(cause) = &text.cause {
         json["cause"] = json!(cause);
     }
     advise(report, Topic::Finding).to_bundle().with(MIME_TYPE, json)

@@ -74,7 +74,10 @@ impl Listener for Relay {
             Some(Told::Warning(report) | Told::Error(_, report)) => without_colours(&report.to_text()),
             Some(Told::Device(Report::Note(text))) => text,
             Some(Told::Device(Report::Finding(finding))) => {
-                finding_bundle(&finding, &sources).0["text/plain"].as_str().unwrap_or_default().into()
+                finding_bundle(&finding, &sources, warpbook_explain::Language::C).0["text/plain"]
+                    .as_str()
+                    .unwrap_or_default()
+                    .into()
             }
             _ => return,
         };

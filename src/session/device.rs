@@ -12,6 +12,7 @@ use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 use warpbook_compiler::Toolkit;
+use warpbook_explain::Language;
 use warpbook_ipc::cell::Epoch;
 use warpbook_ipc::link::Owner;
 use warpbook_ipc::wire;
@@ -225,7 +226,7 @@ impl Session {
                 ));
             }
         }
-        reports.into_iter().for_each(|report| self.show_report(report));
+        reports.into_iter().for_each(|report| self.show_report(report, Language::Rust));
     }
 
     pub(super) fn announce_restart(&mut self) {
@@ -236,10 +237,10 @@ impl Session {
         }
     }
 
-    pub(super) fn show_report(&mut self, report: Report) {
+    pub(super) fn show_report(&mut self, report: Report, language: Language) {
         match report {
             Report::Finding(finding) => {
-                self.outlet.emit(Output::Display(finding_bundle(&finding, &self.sources)));
+                self.outlet.emit(Output::Display(finding_bundle(&finding, &self.sources, language)));
                 if let Some(picture) = crate::insight::race_bundle(&finding, &self.sources) {
                     self.outlet.emit(Output::Display(picture));
                 }

@@ -172,9 +172,11 @@ impl Session {
                     .map(Reply::File)
                     .map_err(Failure::invalid_value);
             }
-            Request::Finding(finding) => {
-                self.outlet.emit(Output::Display(finding_bundle(&finding, &self.sources)))
-            }
+            Request::Finding(finding) => self.outlet.emit(Output::Display(finding_bundle(
+                &finding,
+                &self.sources,
+                warpbook_explain::Language::Rust,
+            ))),
             Request::ThreadPanic { message, site } => {
                 let stop = Stop::Panic { message: format!("in another thread: {message}"), site };
                 if let Some((_, report)) = stop_report(&stop, &self.sources) {

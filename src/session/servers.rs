@@ -88,9 +88,9 @@ impl Session {
             }
             (Told::Device(report), verdict) => {
                 if let (device::Report::Finding(finding), Some(verdict)) = (&report, verdict) {
-                    verdict.has_error_finding |= finding.kind.severity() == Severity::Error;
+                    verdict.has_error_finding |= finding.kind().severity() == Severity::Error;
                 }
-                self.show_report(report);
+                self.show_report(report, warpbook_explain::Language::C);
             }
         }
     }

@@ -25,7 +25,7 @@ pub mod wording;
 
 pub use access::{draw_accesses, draw_requests};
 pub use files::serve_file;
-pub use race::draw_race;
+pub use race::{RacePair, draw_race};
 
 use scene::Scene;
 use warpbook_model::plot::{Body, Figure};

@@ -3,12 +3,19 @@
 use crate::font::{LABEL, SMALL, STRONG};
 use crate::scene::{Anchor, Area, Scene, Shape, Text};
 use crate::{Picture, palette};
-use warpbook_model::RacePair;
 
 const THREAD_WIDTH: f64 = 160.0;
 const ARROW: f64 = 130.0;
 const TOP: f64 = 10.0;
 const HEIGHT: f64 = 48.0;
+
+/// Both threads of a race, whether each writes, and the element that they share.
+pub struct RacePair {
+    /// As the finding names them: "thread (3, 0)", and then " of block 1" if there are several blocks.
+    pub threads: [String; 2],
+    pub writes: [bool; 2],
+    pub element: String,
+}
 
 /// `lines` are those of the two accesses, where they are known.
 pub fn draw_race(race: &RacePair, lines: [Option<usize>; 2]) -> Result<Picture, String> {

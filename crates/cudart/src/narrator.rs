@@ -8,7 +8,7 @@ use crate::pointers::{Mistake, Pointers};
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::rc::Rc;
 use warpbook_model::device::Report;
-use warpbook_model::{ErrorCode, Failure, Finding, Location, Place, Site, SourceLine};
+use warpbook_model::{Bug, ErrorCode, Failure, Finding, HostBug, Label, Location, Place, Site, SourceLine};
 
 /// Past this much, a kernel's output is not held for the next wait.
 const MOST_HELD: usize = 64 << 10;
@@ -17,9 +17,7 @@ const MOST_FAILURES: usize = 32;
 const UNLOADING: ErrorCode = ErrorCode(4);
 
 /// The worker words its advice for Rust.
-const IN_C: [(&str, &str); 7] = [
-    ("Pass a device buffer for it.", "Allocate it with `cudaMalloc` first, and check that this succeeds."),
-    ("outlived its buffer. Keep the buffer until", "outlived its memory. Call `cudaFree` only once"),
+const IN_C: [(&str, &str); 5] = [
     ("`blocks(n, per_block)`", "`(n + per_block - 1) / per_block`"),
     ("blocks(n, 256)", "(n + 255) / 256"),
     ("`drop` the buffers", "`cudaFree` the memory"),
@@ -98,7 +96,9 @@ impl Narrator {
     pub fn report(&mut self, mut report: Report) {
         match &mut report {
             Report::Finding(finding) => {
-                finding.cause = finding.cause.as_deref().map(in_c);
+                if let Bug::Host(bug) = &mut finding.bug {
+                    bug.cause = bug.cause.as_deref().map(in_c);
+                }
                 for location in &mut finding.locations {
                     if let Place::Rust(site) = location.place
                         && let Some(frames) = self.sites.get(site.build as usize)
@@ -124,18 +124,13 @@ impl Narrator {
         let problem = self.problem(mistake);
         self.listener.hear(match kind {
             None => Notice::Warning(problem),
-            Some(kind) => Notice::Device(Report::Finding(Finding {
-                kind,
-                kernel: function.into(),
-                message: problem.message,
-                cause: Some(problem.fix),
-                locations: (problem.lines.into_iter())
-                    .map(|(line, label)| Location { place: Place::Cuda(line), label })
+            Some(kind) => Notice::Device(Report::Finding(Finding::new(
+                Bug::Host(HostBug { kind, message: problem.message, cause: Some(problem.fix) }),
+                function,
+                (problem.lines.into_iter())
+                    .map(|(line, label)| Location { place: Place::Cuda(line), label: Label::Text(label) })
                     .collect(),
-                thread: None,
-                count: 1,
-                race: None,
-            })),
+            ))),
         });
     }
 

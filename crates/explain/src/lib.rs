@@ -1,6 +1,11 @@
 //! Words findings and errors for the learner. It knows what was found, and never how.
 
+mod finding;
 pub mod launch;
+mod simulator;
+
+pub use finding::{FindingText, element_name, finding, thread_name};
+pub use simulator::{limit_name, simulator_error, simulator_failure, size_text};
 
 /// The language of the learner's host code, which decides how a fix is worded.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -55,8 +55,8 @@ pub struct Properties {
     pub shared_memory_per_multiprocessor: u32,
     pub registers_per_block: u32,
     pub constant_memory: u32,
-    /// This and the following are 0 on the simulator, which has no clock or cache.
     pub l2_cache: u32,
+    /// This and the following are 0 on the simulator, which has no clock.
     pub clock_khz: u32,
     pub memory_clock_khz: u32,
     pub memory_bus_bits: u32,

@@ -1,22 +1,28 @@
 //! The data that every other crate shares. It does no input or output.
 
+mod allocation;
 mod code;
 mod data_type;
 pub mod device;
 mod failure;
-mod finding;
+pub mod finding;
+mod host_bug;
 pub mod image;
 pub mod occupancy;
 pub mod plot;
 pub mod profile;
+mod simulator_error;
 pub mod trial;
 pub mod validation;
 pub mod wording;
 
+pub use allocation::Allocation;
 pub use code::{
     CompiledKernel, CompiledModule, DeviceAddress, Dim3, KernelId, ModuleId, Parameter, Shape, Symbol,
     Variable,
 };
 pub use data_type::{DataType, Field, Scalar};
 pub use failure::{ErrorCode, Failure};
-pub use finding::{Finding, FindingKind, Location, Place, RacePair, Severity, Site, SourceLine, ThreadId};
+pub use finding::{Bug, Finding, FindingKind, Label, Location, Place, Severity, Site, SourceLine, ThreadId};
+pub use host_bug::HostBug;
+pub use simulator_error::{SimulatorError, Unknowable};

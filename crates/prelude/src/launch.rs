@@ -12,7 +12,9 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use warpbook_ipc::cell::{self, Epoch};
 use warpbook_ipc::device::Request;
 use warpbook_model::device::{self, Check, StreamId};
-use warpbook_model::{DataType, Dim3, Failure, Finding, FindingKind, Place, Shape, Site};
+use warpbook_model::{
+    Bug, DataType, Dim3, Failure, Finding, FindingKind, HostBug, Label, Place, Shape, Site,
+};
 
 /// The overloads of a name for some argument types. Emptied whenever definitions may have changed.
 type Resolved = BTreeMap<(String, Vec<usize>), Arc<[warpbook_model::CompiledKernel]>>;
@@ -318,16 +320,11 @@ impl Call {
     }
 
     fn refuse(&self, message: String) -> Failure {
-        let finding = Finding {
-            kind: FindingKind::InvalidLaunch,
-            kernel: self.name.clone(),
-            message: message.clone(),
-            cause: None,
-            locations: vec![warpbook_model::Location { place: Place::Rust(self.site), label: String::new() }],
-            thread: None,
-            count: 1,
-            race: None,
-        };
+        let bug =
+            Bug::Host(HostBug { kind: FindingKind::InvalidLaunch, message: message.clone(), cause: None });
+        let at =
+            warpbook_model::Location { place: Place::Rust(self.site), label: Label::Text(String::new()) };
+        let finding = Finding::new(bug, &self.name, vec![at]);
         notebook::ask(&cell::Request::Finding(finding))
             .err()
             .unwrap_or_else(|| Failure::invalid_value(message))

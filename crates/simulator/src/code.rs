@@ -1,6 +1,6 @@
 //! The decoded form of a function: what the executor runs.
 
-use crate::lanes::{Kernel, Reg, Value};
+use crate::lanes::{LaneLoop, Reg, Value};
 use std::sync::Arc;
 use warpbook_model::{DataType, Parameter};
 use warpbook_ptx::Type;
@@ -130,7 +130,7 @@ pub type LaneFunction = Arc<dyn Fn([u64; 4]) -> u64 + Send + Sync>;
 
 #[derive(Clone)]
 pub struct Compute {
-    pub kernel: Kernel,
+    pub kernel: LaneLoop,
     pub to: Value,
     pub from: [Value; 4],
     pub lane: Option<LaneFunction>,

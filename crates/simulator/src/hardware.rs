@@ -1,7 +1,9 @@
-//! The GPU that the simulator presents itself as: an H100's limits, with no clock and no caches.
+//! The GPU that the simulator presents itself as: an H100's limits, with no clock.
 
+use std::sync::LazyLock;
+use warpbook_model::Dim3;
 use warpbook_model::device::Properties;
-use warpbook_model::{Dim3, Shape};
+use warpbook_model::validation::KernelNeeds;
 
 pub const MULTIPROCESSORS: u32 = 132;
 pub const MAX_BLOCK_THREADS: u32 = 1024;
@@ -11,6 +13,8 @@ pub const MAX_GRID: Dim3 = Dim3::new(i32::MAX as u32, 65535, 65535);
 pub const SHARED_BYTES: u32 = 48 << 10;
 pub const MAX_SHARED_BYTES: u32 = 227 << 10;
 pub const MAX_LOCAL_BYTES: u32 = 512 << 10;
+/// The simulator has no cache, but programs size their data and their hints by it.
+pub const L2_BYTES: u32 = 50 << 20;
 const MULTIPROCESSOR_THREADS: u32 = 2048;
 const MULTIPROCESSOR_BLOCKS: u32 = 32;
 const MULTIPROCESSOR_SHARED_BYTES: u32 = 228 << 10;
@@ -34,24 +38,20 @@ pub fn properties(total_memory: u64) -> Properties {
         shared_memory_per_multiprocessor: MULTIPROCESSOR_SHARED_BYTES,
         registers_per_block: 65536,
         constant_memory: 64 << 10,
-        l2_cache: 0,
+        l2_cache: L2_BYTES,
         clock_khz: 0,
         memory_clock_khz: 0,
         memory_bus_bits: 0,
     }
 }
 
+/// The properties that launches are validated against, for which the size of memory does not matter.
+pub(crate) static PROPERTIES: LazyLock<Properties> = LazyLock::new(|| properties(0));
+
 /// How many blocks of this size one multiprocessor holds at once. The simulator has no limit on registers.
 pub fn blocks_per_multiprocessor(threads: u64, shared_bytes: u64) -> u32 {
-    let by_threads = u64::from(MULTIPROCESSOR_THREADS / 32) / threads.div_ceil(32).max(1);
-    let by_shared =
-        u64::from(MULTIPROCESSOR_SHARED_BYTES) / shared_bytes.saturating_add(RESERVED_SHARED_BYTES.into());
-    by_threads.min(by_shared).min(MULTIPROCESSOR_BLOCKS.into()) as u32
-}
-
-pub fn resident_blocks(shape: Shape, static_shared_bytes: u32) -> u64 {
-    let shared = u64::from(shape.shared_bytes) + u64::from(static_shared_bytes);
-    u64::from(MULTIPROCESSORS * blocks_per_multiprocessor(shape.block.volume(), shared))
+    let needs = KernelNeeds { max_shared_bytes: Some(MAX_SHARED_BYTES.into()), ..KernelNeeds::default() };
+    needs.resident_blocks(threads, shared_bytes, &PROPERTIES).unwrap_or(0)
 }
 
 /// The value of a `cudaDeviceAttr`, if it is one that the simulator has.
@@ -64,6 +64,7 @@ pub fn attribute(number: u32) -> Option<u32> {
         9 | 12 | 82 => 65536,
         10 => 32,
         16 => MULTIPROCESSORS,
+        38 => L2_BYTES,
         39 => MULTIPROCESSOR_THREADS,
         41 | 95 => 1,
         75 => 9,

@@ -1,9 +1,9 @@
 //! What is asked of a launch, and what comes of it.
 
-use warpbook_model::{Failure, Finding, Shape};
+use warpbook_model::{Finding, Shape, SimulatorError};
 
 #[derive(Clone, Copy, Debug)]
-pub struct Launch<'a> {
+pub struct LaunchRequest<'a> {
     /// The name of the `.entry` in the PTX.
     pub entry: &'a str,
     /// The kernel's name as the learner wrote it, for findings.
@@ -51,11 +51,11 @@ pub struct Outcome {
     pub findings: Vec<Finding>,
     /// Set with every error finding, and without one for a refused, unsupported or cancelled launch.
     /// The simulator stays usable.
-    pub failure: Option<Failure>,
+    pub error: Option<SimulatorError>,
 }
 
-impl From<Failure> for Outcome {
-    fn from(failure: Failure) -> Self {
-        Self { findings: Vec::new(), failure: Some(failure) }
+impl From<SimulatorError> for Outcome {
+    fn from(error: SimulatorError) -> Self {
+        Self { findings: Vec::new(), error: Some(error) }
     }
 }

@@ -3,7 +3,8 @@
 use crate::code::{Access, Callee, Function, Op, Service, Symbol};
 use crate::decode::{Decoded, decode, describe_variable};
 use rustc_hash::FxHashMap;
-use warpbook_model::{DataType, Dim3, ErrorCode, Failure};
+use warpbook_model::validation::KernelNeeds;
+use warpbook_model::{DataType, Dim3, SimulatorError};
 use warpbook_ptx::Variable;
 use warpbook_ptx::debug::DebugInfo;
 
@@ -11,7 +12,7 @@ use warpbook_ptx::debug::DebugInfo;
 pub struct Program {
     pub(crate) code: Decoded,
     /// By the index of the kernel's function.
-    pub(crate) kernels: FxHashMap<u32, Kernel>,
+    pub(crate) kernels: FxHashMap<u32, KernelPlan>,
     /// The learner's name and type for each variable.
     pub(crate) variable_names: Vec<(String, DataType)>,
     pub(crate) has_lines: bool,
@@ -22,20 +23,18 @@ pub struct Program {
 pub struct KernelInfo {
     /// The size of each parameter.
     pub parameters: Vec<u32>,
-    /// Static shared memory, that of its callees included.
-    pub shared_bytes: u32,
+    /// Its static shared memory includes that of its callees.
+    pub needs: KernelNeeds,
     /// The kernel's own local arrays.
     pub local_bytes: u32,
-    /// From `__launch_bounds__`.
-    pub max_threads: Option<u64>,
-    pub required_block: Option<Dim3>,
+
     /// Whether it can reach `malloc` or `free`.
     pub uses_heap: bool,
     /// Whether it can launch other kernels.
     pub launches_children: bool,
 }
 
-pub(crate) struct Kernel {
+pub(crate) struct KernelPlan {
     pub info: KernelInfo,
     /// The shared arrays that it can reach, and where each lies in a block's memory.
     pub shared: Vec<(u32, u32)>,
@@ -76,14 +75,14 @@ fn written_roots(function: &Function) -> u64 {
     writes.fold(0, |roots, access| roots | access.roots) & !Access::PRIVATE_ROOT
 }
 
-fn plan(code: &Decoded, index: usize, syntax: &warpbook_ptx::Function) -> Kernel {
+fn plan(code: &Decoded, index: usize, syntax: &warpbook_ptx::Function) -> KernelPlan {
     let (function, others) = (&code.functions[index], reachable(&code.functions, index));
     let all = || others.iter().copied().chain([index]);
     let calls: Vec<Callee> = all().flat_map(|function| callees(&code.functions[function])).collect();
     let uses = |wanted: &[Service]| {
         calls.iter().any(|call| matches!(call, Callee::Runtime(s) if wanted.contains(s)))
     };
-    let is_tame = |call: &Callee| matches!(call, Callee::Direct(_) | Callee::Runtime(Service::Assert));
+    let is_plain = |call: &Callee| matches!(call, Callee::Direct(_) | Callee::Runtime(Service::Assert));
 
     let mut arrays: Vec<u32> = all()
         .flat_map(|function| &code.references[function])
@@ -104,18 +103,21 @@ fn plan(code: &Decoded, index: usize, syntax: &warpbook_ptx::Function) -> Kernel
     let dynamic_start = end.next_multiple_of(dynamic_align);
     shared.extend(arrays[shared.len()..].iter().map(|&array| (array, dynamic_start)));
 
-    let is_self_contained = calls.iter().all(is_tame);
+    let is_self_contained = calls.iter().all(is_plain);
     let only_prints =
-        calls.iter().all(|call| is_tame(call) || matches!(call, Callee::Runtime(Service::Printf)));
+        calls.iter().all(|call| is_plain(call) || matches!(call, Callee::Runtime(Service::Printf)));
     let callees_write = others.iter().any(|&other| written_roots(&code.functions[other]) != 0);
     let roots = written_roots(function);
-    Kernel {
+    KernelPlan {
         info: KernelInfo {
             parameters: function.layout.iter().map(|&(_, size)| size).collect(),
-            shared_bytes: end,
+            needs: KernelNeeds {
+                static_shared_bytes: end.into(),
+                max_threads: syntax.max_threads,
+                required_block: syntax.required_block.map(|[x, y, z]| Dim3::new(x, y, z)),
+                ..KernelNeeds::default()
+            },
             local_bytes: function.local_bytes,
-            max_threads: syntax.max_threads,
-            required_block: syntax.required_block.map(|[x, y, z]| Dim3::new(x, y, z)),
             uses_heap: uses(&[Service::Malloc, Service::Free, Service::CudaMalloc, Service::CudaFree]),
             launches_children: uses(&[Service::Launch, Service::LaunchPrepared]),
         },
@@ -130,9 +132,8 @@ fn plan(code: &Decoded, index: usize, syntax: &warpbook_ptx::Function) -> Kernel
 impl Program {
     /// `names` is read from the `-G` build of the same source, which may be `ptx` itself.
     /// Malformed PTX is an error here. An instruction that the simulator lacks is one only when it is reached.
-    pub fn new(ptx: &str, names: Option<&DebugInfo>) -> Result<Self, Failure> {
-        let module =
-            warpbook_ptx::parse(ptx).map_err(|e| Failure::new(ErrorCode::INVALID_PTX, e.to_string()))?;
+    pub fn new(ptx: &str, names: Option<&DebugInfo>) -> Result<Self, SimulatorError> {
+        let module = warpbook_ptx::parse(ptx).map_err(|e| SimulatorError::InvalidPtx(e.to_string()))?;
         let mut code = decode(&module, names)?;
         for index in 0..code.functions.len() {
             code.functions[index].is_recursive = reachable(&code.functions, index).contains(&index);

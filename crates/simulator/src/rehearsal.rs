@@ -1,15 +1,15 @@
 //! Runs a kernel on a lazy copy of a device's memory, for its findings alone.
 
-use crate::execute::{Device, Limits, Session, Stop};
+use crate::execute::{Environment, LaunchState, Limits, Stop};
+use crate::loaded::LoadedProgram;
 use crate::memory::{Freed, Memory, Owner};
-use crate::module::Module;
-use crate::{Allocation, Launch, Monitor, Program, Written};
+use crate::{LaunchRequest, Monitor, Program, Written};
 use std::sync::Arc;
 use warpbook_model::device::Limit;
-use warpbook_model::{DeviceAddress, Failure, Finding};
+use warpbook_model::{Allocation, DeviceAddress, ErrorCode, Finding, SimulatorError};
 
-/// A device whose memory is borrowed. It is never written.
-pub trait Lender {
+/// Read-only access to a device's memory.
+pub trait MemoryView {
     /// Every live allocation, at the device's own addresses.
     fn allocations(&self) -> Vec<Allocation>;
 
@@ -19,7 +19,7 @@ pub trait Lender {
     }
 
     /// Reads a piece of one allocation.
-    fn read(&self, from: DeviceAddress, into: &mut [u8]) -> Result<(), Failure>;
+    fn read(&self, from: DeviceAddress, into: &mut [u8]) -> Result<(), ErrorCode>;
 
     /// What is initialised in the allocation that starts at `allocation`. `None` means all of it.
     fn written(&self, allocation: DeviceAddress) -> Option<&Written>;
@@ -31,11 +31,11 @@ pub trait Lender {
     fn has_unlisted_memory(&self) -> bool;
 }
 
-/// A program to run on borrowed memory.
+/// A program to run on a copy of a device's memory.
 #[derive(Clone, Copy)]
-pub struct Guest<'a> {
+pub struct BoundProgram<'a> {
     pub program: &'a Arc<Program>,
-    /// Where the lender keeps variables, by PTX symbol. The others start from their initial values.
+    /// Where the device keeps variables, by PTX symbol. The others start from their initial values.
     pub bindings: &'a [(&'a str, DeviceAddress)],
 }
 
@@ -45,15 +45,15 @@ pub enum Coverage {
     Finished,
     /// The budget ran out.
     Partial,
-    /// It met something that it cannot know or run. The reason is for the learner.
-    Abandoned(String),
+    /// It met something that it cannot know or run.
+    Abandoned(SimulatorError),
 }
 
 pub struct Rehearsal {
     /// Those made before a partial or abandoned run stopped still hold.
     pub findings: Vec<Finding>,
     /// A proven error, which should stop the real launch, or a cancellation.
-    pub failure: Option<Failure>,
+    pub error: Option<SimulatorError>,
     /// Warp instructions, with the work of copying memory counted in.
     pub instructions: u64,
     pub coverage: Coverage,
@@ -61,7 +61,7 @@ pub struct Rehearsal {
 }
 
 impl Rehearsal {
-    /// Updates what is initialised in one of the lender's allocations, once the real launch is under way.
+    /// Updates what is initialised in one of the device's allocations, once the real launch is under way.
     /// Unless the rehearsal finished, that is all of it: pass only allocations that the launch could write.
     pub fn record_writes(&self, allocation: DeviceAddress, written: &mut Written) {
         if self.coverage != Coverage::Finished {
@@ -76,13 +76,13 @@ impl Rehearsal {
 
 /// Runs the first and last blocks first, until `budget` warp instructions are spent. It never prints.
 pub fn rehearse(
-    lender: &dyn Lender,
-    guest: Guest,
-    launch: &Launch,
+    view: &dyn MemoryView,
+    bound: BoundProgram,
+    launch: &LaunchRequest,
     budget: Option<u64>,
     monitor: &mut dyn Monitor,
 ) -> Rehearsal {
-    Stage::new(lender).rehearse(guest, launch, budget, monitor)
+    MemoryCopy::new(view).rehearse(bound, launch, budget, monitor)
 }
 
 /// What it costs to set up a rehearsal, and each allocation in it, in instructions.
@@ -90,28 +90,27 @@ const SETUP_COST: u64 = 2000;
 const ALLOCATION_COST: u64 = 20;
 
 /// A lazy copy of a device.
-pub(crate) struct Stage<'a> {
-    pub lender: &'a dyn Lender,
+pub(crate) struct MemoryCopy<'a> {
+    pub view: &'a dyn MemoryView,
     pub memory: Memory,
-    pub modules: Vec<Arc<Module>>,
+    pub modules: Vec<Arc<LoadedProgram>>,
 }
 
-impl<'a> Stage<'a> {
-    pub fn new(lender: &'a dyn Lender) -> Self {
+impl<'a> MemoryCopy<'a> {
+    pub fn new(view: &'a dyn MemoryView) -> Self {
         let mut memory = Memory::default();
-        lender.allocations().into_iter().for_each(|allocation| memory.insert(allocation, Owner::Host, None));
-        lender
-            .freed()
+        view.allocations().into_iter().for_each(|allocation| memory.insert(allocation, Owner::Host, None));
+        view.freed()
             .into_iter()
             .for_each(|allocation| memory.remember(Freed { allocation, owner: Owner::Host, by: None }));
-        Self { lender, memory, modules: Vec::new() }
+        Self { view, memory, modules: Vec::new() }
     }
 
-    pub fn load(&mut self, guest: Guest) -> Result<u32, Failure> {
-        let module = Module::load(
+    pub fn load(&mut self, bound: BoundProgram) -> Result<u32, SimulatorError> {
+        let module = LoadedProgram::load(
             self.modules.len(),
-            guest.program,
-            guest.bindings,
+            bound.program,
+            bound.bindings,
             &mut self.memory,
             u32::MAX.into(),
         )?;
@@ -121,46 +120,43 @@ impl<'a> Stage<'a> {
 
     pub fn launch(
         &mut self,
-        session: &mut Session<'_>,
+        session: &mut LaunchState<'_>,
         module: u32,
-        launch: &Launch,
+        launch: &LaunchRequest,
         checks: bool,
     ) -> Result<(), Box<Stop>> {
-        let device = Device { modules: &self.modules, limits: Limits::of(self.lender), threads: 1, checks };
+        let device =
+            Environment { modules: &self.modules, limits: Limits::of(self.view), threads: 1, checks };
         session.launch(device, &mut self.memory, module, launch)
     }
 
     pub fn rehearse(
         mut self,
-        guest: Guest,
-        launch: &Launch,
+        bound: BoundProgram,
+        launch: &LaunchRequest,
         budget: Option<u64>,
         monitor: &mut dyn Monitor,
     ) -> Rehearsal {
-        let mut session = Session::borrowing(monitor, self.lender, budget);
+        let mut session = LaunchState::on_copy(monitor, self.view, budget);
         session.instructions = SETUP_COST + ALLOCATION_COST * self.memory.regions().len() as u64;
-        let stop = match self.load(guest) {
+        let stop = match self.load(bound) {
             Ok(module) => self.launch(&mut session, module, launch, true).err(),
-            Err(failure) => Some(Box::new(Stop::Unknowable(failure.message))),
+            Err(error) => Some(Box::new(Stop::Error(error))),
         };
         let (instructions, skipped) = (session.instructions, session.skipped_blocks);
         let (coverage, stop) = match stop.map(|stop| *stop) {
             _ if session.findings.has_error() => (Coverage::Finished, None),
             Some(Stop::OutOfBudget) => (Coverage::Partial, None),
-            Some(Stop::Unknowable(reason)) => (Coverage::Abandoned(reason), None),
-            Some(Stop::Unsupported(feature)) => {
-                (Coverage::Abandoned(crate::report::unsupported(&feature).message), None)
-            }
-            Some(stop @ Stop::Cancelled) => (Coverage::Partial, Some(Box::new(stop))),
-            // The device itself is the judge of a launch's shape.
-            Some(Stop::Refused(failure)) => (Coverage::Abandoned(failure.message), None),
+            Some(stop @ Stop::Error(SimulatorError::Cancelled)) => (Coverage::Partial, Some(Box::new(stop))),
+            // This includes a refusal of the launch's shape, which is for the device itself to make.
+            Some(Stop::Error(error)) => (Coverage::Abandoned(error), None),
             None if skipped => (Coverage::Partial, None),
             stop => (Coverage::Finished, stop.map(Box::new)),
         };
         let outcome = session.outcome(stop);
         Rehearsal {
             findings: outcome.findings,
-            failure: outcome.failure,
+            error: outcome.error,
             instructions,
             coverage,
             memory: self.memory,

@@ -99,7 +99,7 @@ impl Case {
             let outcome = bench.launch(program, checks);
             let problem = (!outcome.findings.is_empty()).then(|| render(&outcome.findings));
             let problem = problem
-                .or(outcome.failure.map(|failure| failure.to_string()))
+                .or(outcome.error.map(|error| format!("{error:?}")))
                 .or_else(|| self.difference(&bench));
             problems.extend(problem.map(|problem| format!("{} ({mode}): {problem}", self.name)));
         }
@@ -148,7 +148,7 @@ fn each_fault_is_found_on_its_line() {
         let (builds, marked) = (case.build(), case.numbers("lines"));
         let is_the_bug = |finding: &Finding| {
             let blamed = lines(finding);
-            finding.kind.name() == case.record["expect"]
+            finding.kind().name() == case.record["expect"]
                 && marked.contains(&blamed[0])
                 && marked.iter().all(|line| blamed.contains(line))
         };
@@ -156,7 +156,7 @@ fn each_fault_is_found_on_its_line() {
         assert!(rehearsed.iter().any(is_the_bug), "{}: {}", case.name, render(&rehearsed));
         let launched = case.bench().launch(&builds.optimised, true).findings;
         let kinds_agree =
-            rehearsed.iter().chain(&launched).all(|finding| finding.kind.name() == case.record["expect"]);
+            rehearsed.iter().chain(&launched).all(|finding| finding.kind().name() == case.record["expect"]);
         assert!(kinds_agree, "{}: {}{}", case.name, render(&rehearsed), render(&launched));
         wording += &format!("# {}\n{}\n", case.name, render(&rehearsed));
     }

@@ -3,9 +3,9 @@
 use crate::device::Result;
 use crate::wording::size;
 use std::collections::{BTreeMap, VecDeque};
+use warpbook_model::Allocation;
 use warpbook_model::wording::counted;
 use warpbook_model::{DataType, DeviceAddress, Failure, Scalar};
-use warpbook_simulator::Allocation;
 
 const FREED_REMEMBERED: usize = 256;
 

@@ -9,7 +9,7 @@ use std::time::Duration;
 use warpbook_model::device::{EventId, Launch, Limit, Properties, StreamId};
 use warpbook_model::profile::Profile;
 use warpbook_model::{DataType, DeviceAddress, ErrorCode, Failure, ModuleId};
-use warpbook_simulator::{self as simulator, Guest, Inspection, Monitor, Outcome, Rehearsal};
+use warpbook_simulator::{self as simulator, BoundProgram, Inspection, Monitor, Outcome, Rehearsal};
 
 pub type Result<T> = std::result::Result<T, Failure>;
 
@@ -23,11 +23,11 @@ pub struct Job<'a> {
 
 impl Job<'_> {
     /// Calls `run` with this launch of `entry`, as the simulator takes it.
-    pub fn simulate<T>(self, entry: &str, run: impl FnOnce(&simulator::Launch) -> T) -> T {
+    pub fn simulate<T>(self, entry: &str, run: impl FnOnce(&simulator::LaunchRequest) -> T) -> T {
         let arguments: Vec<&[u8]> = self.launch.arguments.iter().map(AsRef::as_ref).collect();
         let (name, shape) = (&self.kernel.source.name, self.launch.shape);
         let cooperative = self.kernel.manner.get().is_cooperative;
-        run(&simulator::Launch { entry, name, shape, arguments: &arguments, cooperative })
+        run(&simulator::LaunchRequest { entry, name, shape, arguments: &arguments, cooperative })
     }
 }
 
@@ -61,7 +61,13 @@ pub trait Device {
     /// Finds a kernel in its loaded module.
     fn prepare(&mut self, kernel: &warpbook_model::CompiledKernel) -> Result<Needs>;
     /// Runs `guest` on a copy of the memory. The device is idle.
-    fn rehearse(&self, job: Job, guest: Guest, budget: Option<u64>, monitor: &mut dyn Monitor) -> Rehearsal;
+    fn rehearse(
+        &self,
+        job: Job,
+        guest: BoundProgram,
+        budget: Option<u64>,
+        monitor: &mut dyn Monitor,
+    ) -> Rehearsal;
     /// A lazy copy of the memory, to count launches on.
     fn inspection(&self) -> Inspection {
         Inspection::default()
@@ -71,7 +77,7 @@ pub trait Device {
         &self,
         copy: &mut Inspection,
         job: Job,
-        guest: Guest,
+        guest: BoundProgram,
         budget: u64,
         monitor: &mut dyn Monitor,
     ) -> Profiled;
@@ -133,4 +139,8 @@ pub fn timed_out(timeout: Duration) -> Failure {
 
 pub fn unknown_handle(what: &str) -> Failure {
     Failure::new(ErrorCode::INVALID_RESOURCE_HANDLE, format!("the {what} does not exist on this device"))
+}
+
+pub fn worded(error: warpbook_model::SimulatorError) -> Failure {
+    warpbook_explain::simulator_failure(&error, warpbook_explain::Language::Rust)
 }

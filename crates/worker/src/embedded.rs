@@ -63,8 +63,7 @@ impl Embedded {
     pub unsafe fn map_host(&mut self, start: NonNull<u8>, bytes: u64) -> Result<()> {
         // SAFETY: promised by the caller.
         let address = unsafe { self.0.memory.device.map_host(start, bytes) }?;
-        let allocation =
-            warpbook_simulator::Allocation { address, bytes, element: DataType::Void, name: None };
+        let allocation = warpbook_model::Allocation { address, bytes, element: DataType::Void, name: None };
         self.0.memory.allocations.insert(allocation);
         Ok(())
     }

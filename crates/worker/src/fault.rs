@@ -4,7 +4,10 @@
 
 use crate::wording::one_of;
 use warpbook_model::wording::counted;
-use warpbook_model::{ErrorCode, Failure, Finding, FindingKind, Location, Place, Site, SourceLine, ThreadId};
+use warpbook_model::{
+    Bug, ErrorCode, Failure, Finding, FindingKind, HostBug, Label, Location, Place, Site, SourceLine,
+    ThreadId,
+};
 
 pub struct Fault {
     pub failure: Failure,
@@ -63,18 +66,10 @@ impl Fault {
         let message = format!("the GPU stopped {culprit}, which {event}");
         let location = |&(name, site): &Suspect| Location {
             place: Place::Rust(site),
-            label: format!("`{name}` was launched here"),
+            label: Label::Text(format!("`{name}` was launched here")),
         };
-        let finding = Finding {
-            kind,
-            kernel: names.join(" or "),
-            message: message.clone(),
-            cause: Some(format!("{ADVICE}.")),
-            locations: suspects.iter().map(location).collect(),
-            thread: None,
-            count: 1,
-            race: None,
-        };
+        let bug = Bug::Host(HostBug { kind, message: message.clone(), cause: Some(format!("{ADVICE}.")) });
+        let finding = Finding::new(bug, names.join(" or "), suspects.iter().map(location).collect());
         (vec![finding], Failure::new(code, format!("{message}. {ADVICE}")))
     }
 }
@@ -88,17 +83,19 @@ impl Assertion {
         let named: Vec<_> = kernels.iter().copied().filter(|kernel| holds_it(kernel)).collect();
         let ThreadId { block, thread } = self.thread;
         Finding {
-            kind: FindingKind::Assert,
+            bug: Bug::Host(HostBug {
+                kind: FindingKind::Assert,
+                message: format!("`assert({})` failed in thread {thread} of block {block}", self.condition),
+                cause: None,
+            }),
             kernel: if named.is_empty() { kernels } else { &named }.join(" or "),
-            message: format!("`assert({})` failed in thread {thread} of block {block}", self.condition),
-            cause: None,
             locations: vec![Location {
                 place: Place::Cuda(self.line),
-                label: format!("false in {}", counted(self.count, "thread")),
+                label: Label::Text(format!("false in {}", counted(self.count, "thread"))),
             }],
             thread: Some(self.thread),
             count: self.count,
-            race: None,
+            shape: None,
         }
     }
 }
@@ -128,7 +125,13 @@ mod tests {
             let fault = Fault { failure: Failure::new(code, "unspecified launch failure"), assertions };
             let (findings, failure) = fault.explain(&suspects);
             let brief = |f: &Finding| {
-                format!("\n  {} in {}, {} places: {}", f.kind.name(), f.kernel, f.locations.len(), f.message)
+                format!(
+                    "\n  {} in {}, {} places: {}",
+                    f.kind().name(),
+                    f.kernel,
+                    f.locations.len(),
+                    warpbook_explain::finding(f, warpbook_explain::Language::Rust).message
+                )
             };
             failure.to_string() + &findings.iter().map(brief).collect::<String>()
         });

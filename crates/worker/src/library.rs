@@ -78,13 +78,19 @@ impl Module {
     }
 
     pub fn program(&self) -> Result<Arc<Program>> {
-        self.program.get_or_init(|| Program::new(&self.source.ptx, self.names()).map(Arc::new)).clone()
+        self.program
+            .get_or_init(|| {
+                Program::new(&self.source.ptx, self.names()).map(Arc::new).map_err(crate::device::worded)
+            })
+            .clone()
     }
 
     pub fn debug_program(&self) -> Result<Arc<Program>> {
         let decode = || {
             let missing = || Failure::new(ErrorCode::NOT_SUPPORTED, "it has no `-G` build");
-            Program::new(self.source.debug_ptx.as_ref().ok_or_else(missing)?, self.names()).map(Arc::new)
+            Program::new(self.source.debug_ptx.as_ref().ok_or_else(missing)?, self.names())
+                .map(Arc::new)
+                .map_err(crate::device::worded)
         };
         self.debug_program.get_or_init(decode).clone()
     }

@@ -83,11 +83,6 @@ fn same_bug(a: &Finding, b: &Finding) -> bool {
         (Place::Cuda(a), Place::Cuda(b)) => (&a.file, a.line) == (&b.file, b.line),
         _ => a == b,
     };
-    let blamed = |finding: &Finding| if finding.race.is_some() { 2 } else { 1 };
-    let shares_a_line = a
-        .locations
-        .iter()
-        .take(blamed(a))
-        .any(|here| b.locations.iter().take(blamed(b)).any(|there| same_line(&here.place, &there.place)));
-    a.kind == b.kind && a.kernel == b.kernel && (shares_a_line || a.locations == b.locations)
+    let shares_a_line = a.blamed().any(|here| b.blamed().any(|there| same_line(here, there)));
+    a.kind() == b.kind() && a.kernel == b.kernel && (shares_a_line || a.locations == b.locations)
 }

@@ -1,6 +1,6 @@
 //! The simulator as a device. It runs each launch to its end, in order, so streams have nothing to do.
 
-use crate::device::{Device, Elapsed, Job, Profiled, Result, unknown_handle};
+use crate::device::{Device, Elapsed, Job, Profiled, Result, unknown_handle, worded};
 use crate::fault::Fault;
 use crate::library::{Binding, Module};
 use crate::settings::Settings;
@@ -12,7 +12,7 @@ use std::time::Instant;
 use warpbook_model::device::{EventId, Limit, Properties, StreamId};
 use warpbook_model::{CompiledKernel, DataType, DeviceAddress, ErrorCode, Failure, ModuleId};
 use warpbook_simulator::{
-    Config, Guest, Inspection, ModuleHandle, Monitor, Outcome, Program, Rehearsal, Simulator,
+    BoundProgram, Config, Inspection, Monitor, Outcome, Program, ProgramHandle, Rehearsal, Simulator,
 };
 
 const DEFAULT_MEMORY: u64 = 2 << 30;
@@ -21,7 +21,7 @@ pub const SIMULATED_TIME: &str = "On the simulator, the time between two events 
 
 pub struct Simulated {
     simulator: Simulator,
-    modules: HashMap<ModuleId, (ModuleHandle, Arc<Program>)>,
+    modules: HashMap<ModuleId, (ProgramHandle, Arc<Program>)>,
     events: HashMap<EventId, Instant>,
 }
 
@@ -35,7 +35,7 @@ impl Simulated {
         Self { simulator: Simulator::new(config), modules: HashMap::new(), events: HashMap::new() }
     }
 
-    fn module(&self, kernel: &CompiledKernel) -> Result<&(ModuleHandle, Arc<Program>)> {
+    fn module(&self, kernel: &CompiledKernel) -> Result<&(ProgramHandle, Arc<Program>)> {
         self.modules.get(&kernel.module.id).ok_or_else(|| unknown_handle("module"))
     }
 }
@@ -50,16 +50,16 @@ impl Device for Simulated {
     }
 
     fn allocate(&mut self, bytes: u64, element: &DataType, name: Option<&str>) -> Result<DeviceAddress> {
-        self.simulator.allocate(bytes, element.clone(), name)
+        self.simulator.allocate(bytes, element.clone(), name).map_err(worded)
     }
 
     fn free(&mut self, address: DeviceAddress, _bytes: u64) -> Result<()> {
-        self.simulator.free(address)
+        self.simulator.free(address).map_err(worded)
     }
 
     unsafe fn map_host(&mut self, start: NonNull<u8>, bytes: u64) -> Result<DeviceAddress> {
         // SAFETY: promised by the caller.
-        unsafe { self.simulator.map_host(start, bytes) }
+        unsafe { self.simulator.map_host(start, bytes).map_err(worded) }
     }
 
     fn free_memory(&mut self) -> Result<u64> {
@@ -67,25 +67,27 @@ impl Device for Simulated {
     }
 
     fn write(&mut self, to: DeviceAddress, piece: &[u8]) -> Result<()> {
-        self.simulator.write(to, piece)
+        self.simulator.write(to, piece).map_err(worded)
     }
 
     fn read(&mut self, from: DeviceAddress, piece: &mut [u8]) -> Result<()> {
-        self.simulator.read(from, piece)
+        self.simulator.read(from, piece).map_err(worded)
     }
 
     fn fill(&mut self, to: DeviceAddress, count: u64, pattern: &[u8]) -> Result<()> {
-        self.simulator.fill(to, count, pattern)
+        self.simulator.fill(to, count, pattern).map_err(worded)
     }
 
     fn copy(&mut self, to: DeviceAddress, from: DeviceAddress, bytes: u64) -> Result<()> {
-        self.simulator.copy(to, from, bytes)
+        self.simulator.copy(to, from, bytes).map_err(worded)
     }
 
     fn load(&mut self, module: &Module, fresh: &[Binding]) -> Result<()> {
         let program = module.program()?;
-        let handle = self.simulator.load(&program, &module.addresses())?;
-        fresh.iter().try_for_each(|binding| self.simulator.initialise(handle, &binding.variable.symbol))?;
+        let handle = self.simulator.load(&program, &module.addresses()).map_err(worded)?;
+        fresh.iter().try_for_each(|binding| {
+            self.simulator.initialise(handle, &binding.variable.symbol).map_err(worded)
+        })?;
         self.modules.insert(module.source.id, (handle, program));
         Ok(())
     }
@@ -98,10 +100,16 @@ impl Device for Simulated {
     fn prepare(&mut self, kernel: &CompiledKernel) -> Result<Needs> {
         let missing = || Failure::new(ErrorCode::SYMBOL_NOT_FOUND, "its module has no such entry");
         let info = self.module(kernel)?.1.kernel(&kernel.entry).ok_or_else(missing)?;
-        Ok(Needs { static_shared_bytes: info.shared_bytes.into(), registers: None })
+        Ok(Needs { static_shared_bytes: info.needs.static_shared_bytes, registers: None })
     }
 
-    fn rehearse(&self, job: Job, guest: Guest, budget: Option<u64>, monitor: &mut dyn Monitor) -> Rehearsal {
+    fn rehearse(
+        &self,
+        job: Job,
+        guest: BoundProgram,
+        budget: Option<u64>,
+        monitor: &mut dyn Monitor,
+    ) -> Rehearsal {
         job.simulate(&job.kernel.source.debug_entry, |launch| {
             self.simulator.rehearse(guest, launch, budget, monitor)
         })
@@ -115,7 +123,7 @@ impl Device for Simulated {
         &self,
         copy: &mut Inspection,
         job: Job,
-        guest: Guest,
+        guest: BoundProgram,
         budget: u64,
         monitor: &mut dyn Monitor,
     ) -> Profiled {
@@ -134,7 +142,7 @@ impl Device for Simulated {
             Ok(&(handle, _)) => {
                 job.simulate(&kernel.entry, |launch| self.simulator.launch(handle, launch, checks, monitor))
             }
-            Err(failure) => failure.into(),
+            Err(_) => warpbook_model::SimulatorError::NoSuchKernel(kernel.name.clone()).into(),
         }
     }
 
@@ -181,6 +189,6 @@ impl Device for Simulated {
     }
 
     fn set_limit(&mut self, limit: Limit, value: u64) -> Result<()> {
-        self.simulator.set_limit(limit, value)
+        self.simulator.set_limit(limit, value).map_err(worded)
     }
 }

@@ -12,9 +12,7 @@ use warpbook_worker::Embedded;
 /// Every `cudaDeviceAttr` is below this.
 pub const MOST_ATTRIBUTES: u32 = 256;
 
-/// An H100's. The simulator has no cache, but programs size their data and their hints by it.
-const L2_BYTES: u32 = 50 << 20;
-const MOST_PERSISTING_BYTES: u32 = L2_BYTES / 8 * 5;
+const MOST_PERSISTING_BYTES: u32 = hardware::L2_BYTES / 8 * 5;
 const PCI_BUS_ID: &str = "0000:00:00.0";
 
 /// What the simulator lacks, such as a clock, is 0.
@@ -22,7 +20,7 @@ fn attribute(number: u32) -> u32 {
     hardware::attribute(number).or(textures::attribute(number)).unwrap_or(match number {
         // The largest pitch.
         11 => i32::MAX as u32,
-        38 => L2_BYTES,
+
         108 => MOST_PERSISTING_BYTES,
         109 => MOST_WINDOW_BYTES,
         // Overlapping copies, mapped memory, concurrent kernels, a copy engine, priorities, managed memory (also

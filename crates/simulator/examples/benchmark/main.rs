@@ -12,7 +12,7 @@ use std::sync::Arc;
 use std::time::Instant;
 use warpbook_compiler::Toolkit;
 use warpbook_model::{DataType, Dim3, Shape};
-use warpbook_simulator::{Config, Launch, Program, Simulator, Unwatched};
+use warpbook_simulator::{Config, LaunchRequest, Program, Simulator, Unwatched};
 use workloads::Workload;
 
 const SOURCE: &str = include_str!("kernels.cu");
@@ -71,7 +71,7 @@ fn simulate(workload: &Workload, checks: bool, threads: usize, n: usize) -> [f64
     let arguments: [&[u8]; 4] =
         [&a.0.to_le_bytes(), &b.0.to_le_bytes(), &result.0.to_le_bytes(), &(n as u32).to_le_bytes()];
     let shape = Shape { grid, block, shared_bytes: 0 };
-    let launch = Launch {
+    let launch = LaunchRequest {
         entry: workload.kernel,
         name: workload.kernel,
         shape,

@@ -10,7 +10,7 @@ mod uninitialized;
 pub use shadow::{Kind, Shadow};
 pub use taint::{Mark, Taint};
 pub use timeline::{BlockOrder, Signal, Timeline};
-pub use uninitialized::{Origin, Origins, Use};
+pub use uninitialized::{Origin, Origins};
 
 #[derive(Default)]
 pub struct Checker {

@@ -10,11 +10,12 @@
 use super::shadow::{Kind, Plane, Record, Shadow};
 use super::{BlockOrder, Signal, Timeline};
 use crate::code::{Access, Order, Scope, Update};
-use crate::execute::{Action, Home, Line, Reach, Running, Step, Stop, stop};
+use crate::diagnose::Race;
+use crate::execute::{Action, Home, Line, Reach, Running, Step, Stop, fail, stop};
 use crate::lanes::{LaneMask, Row, WARP, lanes};
-use crate::report::{self, Race};
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
+use warpbook_model::SimulatorError;
 
 /// Numbers lines in the few bits that a record has for them. Any beyond those go unnamed.
 #[derive(Default)]
@@ -181,7 +182,7 @@ fn fitted(
         Some(shadow) => shadow.remade(size, make),
         None => make(bytes, size),
     };
-    new.map_or_else(|| stop(Stop::Refused(report::host_out_of_memory())), |new| Ok(Some(new)))
+    new.map_or_else(|| fail(SimulatorError::HostOutOfMemory), |new| Ok(Some(new)))
 }
 
 impl Running<'_, '_, '_, '_> {
@@ -261,7 +262,7 @@ impl Running<'_, '_, '_, '_> {
                 |timeline, order, thread, signal| timeline.release(order, thread, signal),
             );
             // A lane's atomic also sees those of the lanes before it.
-            if action == Action::Update && reach.mask.count_ones() > 1 {
+            if action == Action::Atomic && reach.mask.count_ones() > 1 {
                 self.synchronise(reach, reach.mask, Timeline::has_logs, |timeline, order, thread, signal| {
                     timeline.acquire(order, thread / 32, signal)
                 });

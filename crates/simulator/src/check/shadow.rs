@@ -140,7 +140,7 @@ impl Shadow {
         let cells = bytes.start >> self.shift..=(bytes.end - 1) >> self.shift;
         let mut records = cells.flat_map(|cell| planes.iter().map(move |&plane| self.get(plane, cell)));
         records.any(|record| {
-            record.0 != 0 && !(action == Action::Update && matches!(record.kind(), Kind::Sum | Kind::Swap))
+            record.0 != 0 && !(action == Action::Atomic && matches!(record.kind(), Kind::Sum | Kind::Swap))
         })
     }
 

@@ -3,10 +3,10 @@
 //! Copying is harmless, so that a struct's padding is never reported. A warp pays for this only once it has loaded
 //! something uninitialised.
 
-use super::Use;
 use crate::code::{Compute, Exchange, Flow, Op};
 use crate::execute::Running;
 use crate::lanes::{LaneMask, Reg, Registers, Row, Value, all};
+use warpbook_model::finding::GarbageUse;
 
 /// What is uninitialised in one row.
 #[derive(Clone, Copy, Default)]
@@ -85,20 +85,24 @@ impl Running<'_, '_, '_, '_> {
     pub fn follow_taint(&mut self, op: &Op) {
         match op {
             Op::Compute(op) => self.follow_computation(op),
-            Op::Load(access) | Op::Store(access) => self.require(access.address, Use::Address),
+            Op::Load(access) | Op::Store(access) => self.require(access.address, GarbageUse::Address),
             Op::Atomic(op) => {
-                self.require(op.access.address, Use::Address);
+                self.require(op.access.address, GarbageUse::Address);
                 for &reg in &op.access.data[..op.access.words()] {
-                    self.require_bits(reg, if op.access.bytes == 2 { 0xFFFF } else { !0 }, Use::Atomic);
+                    self.require_bits(
+                        reg,
+                        if op.access.bytes == 2 { 0xFFFF } else { !0 },
+                        GarbageUse::Atomic,
+                    );
                 }
                 self.clear_taint(op.to);
             }
             Op::Branch { predicate: value, .. } | Op::Switch { index: value, .. } => {
-                self.require(*value, Use::Branch)
+                self.require(*value, GarbageUse::Branch)
             }
             Op::Special(to, _) | Op::LocalAddress { to, .. } => self.clear_taint(*to),
             Op::Barrier(op) => {
-                self.require(op.predicate, Use::Branch);
+                self.require(op.predicate, GarbageUse::Branch);
                 self.clear_taint(op.to);
             }
             Op::Collective(op) => {

@@ -5,25 +5,15 @@
 
 use super::Mark;
 use crate::code::{Access, Atomic, Update};
+use crate::diagnose::Subject;
 use crate::execute::{Home, Line, Reach, Running};
 use crate::lanes::{LaneMask, Reg, Row, Value, first_lane, lanes};
 use crate::memory::Bytes;
-use crate::report::Subject;
 use rustc_hash::FxHashMap;
+use warpbook_model::finding::GarbageUse;
 
 /// Beyond this many, a line's first origin stands for its later ones.
 const MAX_ORIGINS: usize = 1 << 17;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Use {
-    Branch,
-    Address,
-    Printed,
-    Atomic,
-    /// An atomic updates the uninitialised memory itself.
-    Accumulator,
-    Stored,
-}
 
 /// Where an uninitialised value was first met.
 #[derive(Clone, Copy)]
@@ -140,7 +130,7 @@ impl Running<'_, '_, '_, '_> {
 
     pub fn check_printed_is_initialised(&mut self, access: &Access, reach: &Reach) {
         if let Some(mark) = (0..access.words()).find_map(|word| self.read_mark(access, reach, word)) {
-            self.report_mark(&mark, mark.lanes(), Use::Printed);
+            self.report_mark(&mark, mark.lanes(), GarbageUse::Printed);
         }
     }
 
@@ -148,7 +138,7 @@ impl Running<'_, '_, '_, '_> {
         for word in 0..op.access.words() {
             if let Some(mark) = self.read_mark(&op.access, reach, word) {
                 if word == 0 && op.update != Update::Exchange {
-                    self.report_mark(&mark, mark.lanes(), Use::Accumulator);
+                    self.report_mark(&mark, mark.lanes(), GarbageUse::Accumulator);
                 }
                 self.mark_written(reach, op.access.bytes, word);
             }
@@ -202,7 +192,7 @@ impl Running<'_, '_, '_, '_> {
                 checker.origins.stored.insert(key, origin);
             }
         }
-        self.report_mark(mark, results, Use::Stored);
+        self.report_mark(mark, results, GarbageUse::Stored);
     }
 
     /// Whether a plain copy to global memory is of a number, and so cannot be padding or an unused field.
@@ -216,17 +206,17 @@ impl Running<'_, '_, '_, '_> {
         self.executor.checker.as_ref()?.origins.list.get((index & !Mark::COMPUTED) as usize).copied()
     }
 
-    fn report_mark(&mut self, mark: &Mark, mask: LaneMask, used: Use) {
+    fn report_mark(&mut self, mark: &Mark, mask: LaneMask, used: GarbageUse) {
         if let Some(origin) = self.origin(mark.origins[first_lane(mask)]).filter(|_| mask != 0) {
             self.report_uninitialized(origin, used, mask.count_ones());
         }
     }
 
-    pub(super) fn require(&mut self, value: Value, used: Use) {
+    pub(super) fn require(&mut self, value: Value, used: GarbageUse) {
         value.regs().take(1).for_each(|reg| self.require_bits(reg, !0, used));
     }
 
-    pub(super) fn require_bits(&mut self, reg: Reg, bits: u32, used: Use) {
+    pub(super) fn require_bits(&mut self, reg: Reg, bits: u32, used: GarbageUse) {
         if let Some(&mark) = self.mark(reg) {
             self.report_mark(&mark, self.path.mask & Row::select(|lane| mark.bits[lane] & bits != 0), used);
         }

@@ -2,7 +2,7 @@
 
 use super::{Context, Lowered, Refusal, allocate, instructions, layout, malformed, provenance};
 use crate::code::{Compute, Constant, Flow, Function, Op, Role, Source, Symbol};
-use crate::lanes::{Halves, Kernel, Reg, Value, lanewise_kernel, vector};
+use crate::lanes::{Halves, LaneLoop, Reg, Value, lanewise_loop, vector};
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
 use warpbook_ptx::debug::source_name;
@@ -349,7 +349,7 @@ impl<'m> Builder<'_, 'm> {
     }
 
     /// Emits a vectorised computation. Operands may be wider than the kernel reads or writes, never narrower.
-    pub fn vector(&mut self, kernel: Kernel, flow: Flow, to: Value, from: &[Value]) -> Lowered {
+    pub fn vector(&mut self, kernel: LaneLoop, flow: Flow, to: Value, from: &[Value]) -> Lowered {
         let mut values = [Value::default(); 5];
         for (index, words) in kernel.words.into_iter().enumerate().filter(|(_, words)| *words > 0) {
             match [&[to], from].concat().get(index) {
@@ -375,7 +375,7 @@ impl<'m> Builder<'_, 'm> {
         }
         let from = std::array::from_fn(|index| from.get(index).copied().unwrap_or_default());
         self.emit(Op::Compute(Compute {
-            kernel: lanewise_kernel(),
+            kernel: lanewise_loop(),
             to,
             from,
             lane: Some(Arc::new(lane)),

@@ -20,7 +20,7 @@ pub use tails::tail_after;
 use crate::code::{Array, Constant, Function, SCRATCH_ROWS, Symbol};
 use crate::lanes::{Reg, Value};
 use rustc_hash::FxHashMap;
-use warpbook_model::{DataType, ErrorCode, Failure};
+use warpbook_model::{DataType, SimulatorError};
 use warpbook_ptx::debug::{DebugInfo, source_name};
 use warpbook_ptx::{Space, SyntaxTree, Variable};
 
@@ -127,16 +127,16 @@ impl Context<'_> {
     }
 }
 
-fn invalid(refusal: Refusal) -> Failure {
+fn invalid(refusal: Refusal) -> SimulatorError {
     match refusal {
-        Refusal::Malformed(message) => Failure::new(ErrorCode::INVALID_PTX, message),
+        Refusal::Malformed(message) => SimulatorError::InvalidPtx(message),
         Refusal::Unsupported(feature) => {
-            crate::report::unsupported(&feature.unwrap_or_else(|| "this PTX".into()))
+            SimulatorError::Unsupported(feature.unwrap_or_else(|| "this PTX".into()))
         }
     }
 }
 
-pub fn decode(module: &SyntaxTree, names: Option<&DebugInfo>) -> Result<Decoded, Failure> {
+pub fn decode(module: &SyntaxTree, names: Option<&DebugInfo>) -> Result<Decoded, SimulatorError> {
     let decoded = Decoded {
         functions: Vec::new(),
         constants: Vec::new(),
@@ -167,7 +167,7 @@ pub fn decode(module: &SyntaxTree, names: Option<&DebugInfo>) -> Result<Decoded,
         context.decoded.references.push(references);
     }
     if context.decoded.constants.len() as u32 >= (Reg::LIMIT - SCRATCH_ROWS) / 2 {
-        return Err(crate::report::unsupported("a module with this many constants"));
+        return Err(SimulatorError::Unsupported("a module with this many constants".into()));
     }
     Ok(context.decoded)
 }

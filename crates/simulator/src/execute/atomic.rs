@@ -97,7 +97,7 @@ impl<'g> Running<'_, 'g, '_, '_> {
 
     pub(super) fn atomic(&mut self, op: &'g Atomic) -> Step {
         let access = &op.access;
-        self.for_each_reach(access, Action::Update, |this, reach| {
+        self.for_each_reach(access, Action::Atomic, |this, reach| {
             if reach.home == Home::Local {
                 return this.report_local_atomic(access, reach.mask);
             }
@@ -105,7 +105,7 @@ impl<'g> Running<'_, 'g, '_, '_> {
                 return this.hold_atomic(index, op, reach);
             }
             if this.executor.session.counter.is_some() {
-                this.count_request(access, reach, Action::Update);
+                this.count_request(access, reach, Action::Atomic);
             }
             let (bytes, _) = reach.home.open(this.executor, this.block, this.warp);
             let (mut old, mut changed) = ([0; WARP], 0);
@@ -126,7 +126,7 @@ impl<'g> Running<'_, 'g, '_, '_> {
             }
             if this.executor.checker.is_some() {
                 this.check_atomic_reads_initialised(op, reach);
-                this.check_races(access, reach, Action::Update, Some(op.update), changed)?;
+                this.check_races(access, reach, Action::Atomic, Some(op.update), changed)?;
             }
             this.executor.changes += u64::from(changed != 0);
             if op.to.words > 0 {

@@ -1,12 +1,13 @@
 //! A block's state, and the rounds in which its warps take turns.
 
 use super::barrier::Barriers;
-use super::{Executor, Frame, Grid, Path, Step, Stop, Warp, stop};
+use super::{Executor, Frame, Grid, Path, Step, Warp, fail};
 use crate::check::{BlockOrder, Shadow};
 use crate::lanes::Row;
 use crate::memory::{Bytes, GARBAGE};
 use rustc_hash::{FxHashSet, FxHasher};
 use std::hash::{Hash, Hasher};
+use warpbook_model::SimulatorError;
 
 /// After this many rounds of spinning, a block lets others run even though it keeps writing memory.
 const PATIENCE: u32 = 256;
@@ -57,7 +58,7 @@ impl Block {
         let Some((shared, shared_marks)) =
             Bytes::zeroed(bytes).zip(Bytes::zeroed(bytes / 4)).filter(|_| has_room)
         else {
-            return stop(Stop::Refused(crate::report::host_out_of_memory()));
+            return fail(SimulatorError::HostOutOfMemory);
         };
         warps.iter_mut().for_each(|warp| warp.registers = vec![Row::ZERO; grid.function.frame_rows as usize]);
         Ok(Self { warps, state: BlockState { shared, shared_marks, ..BlockState::default() } })
@@ -117,7 +118,7 @@ impl Block {
                 return Ok(Turn::Finished);
             }
             if !has_run {
-                return crate::report::stalled_block(executor, self);
+                return crate::diagnose::stalled_block(executor, self);
             }
             let is_idle = executor.changes == changes;
             if self.state.has_spun {

@@ -1,9 +1,10 @@
 //! Calls and returns.
 
-use super::{Frame, Running, Step, Stop, stop};
+use super::{Frame, Running, Step, fail};
 use crate::code::{Call, Callee, Op};
 use crate::lanes::{Row, Value, first_lane};
 use crate::memory::address::{self, LocalAddress};
+use warpbook_model::SimulatorError;
 use warpbook_model::device::Limit;
 
 /// The least that a GPU keeps on the stack for a call that may recur: the return address and a register or two.
@@ -53,7 +54,7 @@ impl Running<'_, '_, '_, '_> {
         let (grid, caller) = (self.executor.grid, self.path.frame);
         let callee = &grid.module_at(module).program.code.functions[index as usize];
         if callee.uses_shared && module != grid.module.index {
-            return stop(Stop::Unsupported(
+            return fail(SimulatorError::Unsupported(
                 "a pointer to a function of an earlier kernel that declares shared memory".into(),
             ));
         }
@@ -75,7 +76,7 @@ impl Running<'_, '_, '_, '_> {
             return self.report_stack_overflow(callee);
         }
         if !self.warp.reserve_local(frame.first_local.saturating_add(callee.local_bytes)) {
-            return stop(Stop::Refused(crate::report::host_out_of_memory()));
+            return fail(SimulatorError::HostOutOfMemory);
         }
         if callee.local_bytes > 0 {
             self.warp.clear_local(frame.first_local, callee.local_bytes, self.path.mask);

@@ -1,15 +1,15 @@
 //! What all the blocks of one grid have in common.
 
-use super::session::Request;
-use super::{Device, Line, Step, Stop, stop};
+use super::session::PendingGrid;
+use super::{Environment, Line, Step, fail};
 use crate::code::{Constant, Function, SCRATCH_ROWS, Symbol};
+use crate::hardware;
 use crate::lanes::{Row, WARP};
+use crate::loaded::LoadedProgram;
 use crate::memory::{Bytes, Memory, address};
-use crate::module::Module;
-use crate::program::Kernel;
-use crate::{hardware, report};
+use crate::program::KernelPlan;
 use std::sync::{Mutex, MutexGuard, PoisonError};
-use warpbook_model::{Dim3, Shape, SourceLine, ThreadId};
+use warpbook_model::{Dim3, Shape, SimulatorError, SourceLine, ThreadId};
 
 /// A shared array as this grid has it.
 #[derive(Clone, Copy, Default)]
@@ -23,13 +23,13 @@ pub struct SharedSlot {
 }
 
 pub struct Grid<'a> {
-    pub device: Device<'a>,
+    pub device: Environment<'a>,
     memory: Mutex<Memory>,
-    pub request: &'a Request,
+    pub request: &'a PendingGrid,
     pub shape: Shape,
-    pub module: &'a Module,
+    pub module: &'a LoadedProgram,
     pub function: &'a Function,
-    pub kernel: &'a Kernel,
+    pub kernel: &'a KernelPlan,
     pub parameters: Bytes,
     /// By slot, of which the first is empty.
     pub shared: Vec<SharedSlot>,
@@ -51,23 +51,27 @@ fn coordinates(index: u64, size: Dim3) -> Dim3 {
 
 impl<'a> Grid<'a> {
     /// Takes the memory, until [`Self::into_memory`].
-    pub fn new(device: Device<'a>, memory: &mut Memory, request: &'a Request, workspace: u64) -> Step<Self> {
+    pub fn new(
+        device: Environment<'a>,
+        memory: &mut Memory,
+        request: &'a PendingGrid,
+        workspace: u64,
+    ) -> Step<Self> {
         let (module, shape) = (&*device.modules[request.module as usize], request.shape);
         let kernel = &module.program.kernels[&request.function];
-        if let Some(failure) = report::bad_shape(
-            &request.name,
-            shape,
-            &kernel.info,
-            hardware::MAX_SHARED_BYTES,
-            request.cooperative,
-        ) {
-            return stop(Stop::Refused(failure));
+        // The host decides whether a kernel has opted in to more shared memory. Static arrays never can.
+        let mut needs = kernel.info.needs;
+        if needs.static_shared_bytes <= hardware::SHARED_BYTES.into() {
+            needs.max_shared_bytes = Some(hardware::MAX_SHARED_BYTES.into());
+        }
+        if let Err(refusal) = needs.validate(shape, request.cooperative, &hardware::PROPERTIES) {
+            return fail(SimulatorError::Refused(refusal));
         }
         if kernel.clustered {
-            return stop(Stop::Unsupported("thread block clusters".into()));
+            return fail(SimulatorError::Unsupported("thread block clusters".into()));
         }
         if kernel.shared.len() >= address::SHARED_SLOTS || kernel.dynamic_start >= 1 << 20 {
-            return stop(Stop::Unsupported("a kernel with this many shared arrays".into()));
+            return fail(SimulatorError::Unsupported("a kernel with this many shared arrays".into()));
         }
         let mut shared = vec![SharedSlot::default()];
         for &(array, place) in &kernel.shared {
@@ -124,7 +128,7 @@ impl<'a> Grid<'a> {
     /// Each of a function's roots that is in `set`, with its value.
     pub fn roots(
         &self,
-        module: &'a Module,
+        module: &'a LoadedProgram,
         function: &'a Function,
         set: u64,
     ) -> impl Iterator<Item = (Constant, u64)> {
@@ -135,7 +139,7 @@ impl<'a> Grid<'a> {
         })
     }
 
-    pub fn value(&self, module: &Module, constant: Constant) -> u64 {
+    pub fn value(&self, module: &LoadedProgram, constant: Constant) -> u64 {
         match constant {
             Constant::Bits(bits) => bits,
             Constant::Address(Symbol::Shared(array), offset) => {
@@ -160,7 +164,7 @@ impl<'a> Grid<'a> {
     }
 
     /// The scratch rows and the constants of a module.
-    pub fn common_rows(&self, module: &Module) -> Vec<Row> {
+    pub fn common_rows(&self, module: &LoadedProgram) -> Vec<Row> {
         let constants = &module.program.code.constants;
         let mut rows = Vec::with_capacity(SCRATCH_ROWS as usize + 2 * constants.len());
         rows.resize(SCRATCH_ROWS as usize, Row::ZERO);
@@ -168,6 +172,13 @@ impl<'a> Grid<'a> {
             rows.extend([Row::splat(value as u32), Row::splat((value >> 32) as u32)]);
         }
         rows
+    }
+
+    /// How many of its blocks a GPU holds at once.
+    pub fn resident_blocks(&self) -> usize {
+        let shared_bytes = u64::from(self.shape.shared_bytes) + self.kernel.info.needs.static_shared_bytes;
+        let each = hardware::blocks_per_multiprocessor(self.shape.block.volume(), shared_bytes);
+        (each * hardware::MULTIPROCESSORS).max(1) as usize
     }
 
     pub fn block_coordinates(&self, block: u64) -> Dim3 {
@@ -181,7 +192,7 @@ impl<'a> Grid<'a> {
         }
     }
 
-    pub fn module_at(&self, index: u32) -> &'a Module {
+    pub fn module_at(&self, index: u32) -> &'a LoadedProgram {
         &self.device.modules[index as usize]
     }
 

@@ -3,13 +3,13 @@
 //! The earliest path always runs, until it reaches or passes another, which is how lanes that parted at a branch
 //! come together again. A path that spins gives way to the others, so a lock within a warp is released.
 
-use super::{BlockState, Executor, Line, Path, Step, Stop, Wait, Warp, stop};
+use super::{BlockState, Executor, Line, Path, Step, Stop, Wait, Warp, fail};
 use crate::code::{Function, LineId, Op, Special};
 use crate::lanes::{LaneMask, Registers, Row, Value, first_lane, lanes};
+use crate::loaded::LoadedProgram;
 use crate::memory::GARBAGE;
 use crate::memory::address::LocalAddress;
-use crate::module::Module;
-use warpbook_model::ThreadId;
+use warpbook_model::{SimulatorError, ThreadId};
 
 /// Reads of an unchanged value after which a loop is taken to be a wait.
 const REPEATS: u32 = 3;
@@ -24,7 +24,7 @@ pub struct Running<'r, 'g, 's, 'm> {
     pub warp: &'r mut Warp,
     pub path: Path,
     pub registers: Registers,
-    pub module: &'g Module,
+    pub module: &'g LoadedProgram,
     pub function: &'g Function,
     /// Instructions that the executor has not been told of.
     executed: u64,
@@ -202,7 +202,7 @@ impl<'g> Running<'_, 'g, '_, '_> {
                 self.broadcast(*to, address.encode());
             }
             Op::Trap => return self.report_trap(),
-            Op::Unsupported(feature) => return stop(Stop::Unsupported(feature.to_string())),
+            Op::Unsupported(feature) => return fail(SimulatorError::Unsupported(feature.to_string())),
             _ => {}
         }
         Ok(true)

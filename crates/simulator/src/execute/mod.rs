@@ -1,6 +1,6 @@
 //! Runs decoded kernels.
 //!
-//! A [`Session`] is one launch from the host, with the grids that it launches in turn. An [`Executor`] runs
+//! A [`LaunchState`] is one launch from the host, with the grids that it launches in turn. An [`Executor`] runs
 //! blocks of one [`Grid`] on one host thread. Within a warp, the lanes that are at the same place form a
 //! [`Path`], and [`Running`] is the path whose turn it is.
 
@@ -26,15 +26,16 @@ pub(crate) use grid::Grid;
 pub(crate) use interpreter::Running;
 pub(crate) use locate::{Home, Reach, Visits};
 pub(crate) use schedule::Executor;
-pub(crate) use session::Session;
+pub(crate) use session::LaunchState;
 pub(crate) use warp::{Frame, Path, Wait, Warp};
 
-use crate::Lender;
+use crate::MemoryView;
 use crate::code::LineId;
-use crate::module::Module;
+use crate::loaded::LoadedProgram;
 use std::sync::Arc;
-use warpbook_model::Failure;
+use warpbook_model::SimulatorError;
 use warpbook_model::device::Limit;
+pub(crate) use warpbook_model::profile::Action;
 
 /// Why execution cannot go on.
 #[derive(Debug)]
@@ -43,14 +44,9 @@ pub(crate) enum Stop {
     Fault,
     /// The launch is over, with an error that is among the findings.
     Ended,
-    /// The launch is not a valid one.
-    Refused(Failure),
-    /// Names the feature.
-    Unsupported(String),
-    /// A run on borrowed memory reached something that only the lender knows.
-    Unknowable(String),
+    /// The launch is over, for a reason that is no finding.
+    Error(SimulatorError),
     OutOfBudget,
-    Cancelled,
     /// Blocks that are run out of order did something whose outcome depends on the order.
     Misspeculated,
 }
@@ -62,19 +58,16 @@ pub(crate) fn stop<T>(stop: Stop) -> Step<T> {
     Err(Box::new(stop))
 }
 
+#[cold]
+pub(crate) fn fail<T>(error: SimulatorError) -> Step<T> {
+    stop(Stop::Error(error))
+}
+
 /// One of the learner's lines in one of the device's modules.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) struct Line {
     pub module: u32,
     pub id: LineId,
-}
-
-/// Whether memory is read or written.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Action {
-    Read,
-    Write,
-    Update,
 }
 
 #[derive(Clone, Copy)]
@@ -93,11 +86,11 @@ impl Default for Limits {
 
 impl Limits {
     /// The stack is as large as can be, since the frames of a `-G` build are larger than the real ones.
-    pub fn of(lender: &dyn Lender) -> Self {
+    pub fn of(view: &dyn MemoryView) -> Self {
         let mut limits = Self::default();
         limits[Limit::StackSize] = crate::hardware::MAX_LOCAL_BYTES.into();
         for limit in [Limit::MallocHeapSize, Limit::DevRuntimePendingLaunchCount] {
-            limits[limit] = lender.limit(limit);
+            limits[limit] = view.limit(limit);
         }
         limits
     }
@@ -119,8 +112,8 @@ impl std::ops::IndexMut<Limit> for Limits {
 
 /// What stays the same for all the grids of a session.
 #[derive(Clone, Copy)]
-pub(crate) struct Device<'a> {
-    pub modules: &'a [Arc<Module>],
+pub(crate) struct Environment<'a> {
+    pub modules: &'a [Arc<LoadedProgram>],
     pub limits: Limits,
     pub threads: usize,
     pub checks: bool,

@@ -1,4 +1,4 @@
-//! Device `printf`, whose formats the host's C library carries out, as it does for a GPU.
+//! Environment `printf`, whose formats the host's C library carries out, as it does for a GPU.
 
 use super::{Running, Step};
 use std::ffi::CString;

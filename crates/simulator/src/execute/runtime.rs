@@ -1,16 +1,17 @@
 //! The functions that the driver and the device runtime provide: the heap, assertions and child launches.
 
-use super::session::{Request, Work};
-use super::{Action, Executor, Reach, Running, Step, Stop, stop};
+use super::session::{PendingGrid, Work};
+use super::{Action, Executor, Reach, Running, Step, fail};
 use crate::code::{Access, Call, Order, Scope, Service};
 use crate::lanes::{Reg, Value, lanes};
 use crate::memory::address::{self, Window};
 use crate::memory::{Bytes, Owner, Storage};
-use crate::{hardware, report};
+use crate::{diagnose, hardware};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 use warpbook_model::device::Limit;
-use warpbook_model::{DataType, Dim3, ErrorCode, Failure, Finding, Shape};
+use warpbook_model::finding::ChildRefusal;
+use warpbook_model::{Bug, DataType, Dim3, ErrorCode, Finding, Shape, SimulatorError};
 
 const TAIL_LAUNCH_STREAM: u64 = 3;
 /// What a call costs for each lane, in instructions.
@@ -201,15 +202,19 @@ impl Running<'_, '_, '_, '_> {
             Service::GetDeviceCount => self.give(lane, a, 4, 1)?,
             Service::GetAttribute => match hardware::attribute(b as u32) {
                 Some(value) => self.give(lane, a, 4, value.into())?,
-                None => return stop(Stop::Unsupported(format!("device attribute {b} in device code"))),
+                None => {
+                    return fail(SimulatorError::Unsupported(format!("device attribute {b} in device code")));
+                }
             },
             Service::Occupancy => {
-                let shared = self.kernel_at(b).map_or(0, |request| self.kernel_info(&request).shared_bytes);
+                let shared = self
+                    .kernel_at(b)
+                    .map_or(0, |request| self.kernel_info(&request).needs.static_shared_bytes);
                 self.give(
                     lane,
                     a,
                     4,
-                    hardware::blocks_per_multiprocessor(c, d.saturating_add(shared.into())).into(),
+                    hardware::blocks_per_multiprocessor(c, d.saturating_add(shared)).into(),
                 )?
             }
             Service::CreateHandle => self.give(lane, a, 8, 0x100)?,
@@ -227,13 +232,13 @@ impl Running<'_, '_, '_, '_> {
     }
 
     /// A request for the kernel at `address`, with room for its parameters and the shape of this grid.
-    fn kernel_at(&self, address: u64) -> Option<Request> {
+    fn kernel_at(&self, address: u64) -> Option<PendingGrid> {
         let (grid, (module, function)) = (self.executor.grid, address::as_function(address)?);
         let kernel =
             grid.device.modules.get(module as usize)?.program.code.functions.get(function as usize)?;
         let parameters = vec![0; kernel.layout.last().map_or(0, |(offset, size)| offset + size) as usize];
         let name = kernel.name.clone();
-        kernel.is_kernel.then_some(Request {
+        kernel.is_kernel.then_some(PendingGrid {
             module,
             function,
             name,
@@ -243,13 +248,13 @@ impl Running<'_, '_, '_, '_> {
         })
     }
 
-    fn kernel_info(&self, request: &Request) -> &crate::KernelInfo {
+    fn kernel_info(&self, request: &PendingGrid) -> &crate::KernelInfo {
         &self.executor.grid.module_at(request.module).program.kernels[&request.function].info
     }
 
     fn launch(&mut self, lane: usize, kernel: u64, buffer: u64, shape: Shape, stream: u64) -> Step<u64> {
         let Some(request) = self.kernel_at(kernel) else { return self.report_bad_call(kernel) };
-        let (grid, mut request) = (self.executor.grid, Request { shape, ..request });
+        let (grid, mut request) = (self.executor.grid, PendingGrid { shape, ..request });
         let mut memory = grid.memory();
         if memory.owner_at(buffer) == Some(Owner::Runtime) {
             if let Some(storage) = memory.region(buffer).and_then(|region| region.storage.as_ref()) {
@@ -265,31 +270,24 @@ impl Running<'_, '_, '_, '_> {
             matches!(address::window(value), Window::Local | Window::Shared)
         };
         if let Some((name, _, value)) =
-            report::pointer_parameters(child, &request.parameters).into_iter().find(is_private)
+            diagnose::pointer_parameters(child, &request.parameters).into_iter().find(is_private)
         {
-            return self.report_private_argument(lane, &request.name, &name, value);
+            return self.report_private_argument(lane, request.name, name, value);
         }
         let session = &self.executor.session;
         let limit = grid.device.limits[Limit::DevRuntimePendingLaunchCount];
-        let refusal = report::bad_shape(
-            &request.name,
-            shape,
-            self.kernel_info(&request),
-            hardware::SHARED_BYTES,
-            false,
-        )
-        .map(|failure| Failure { code: ErrorCode::INVALID_CONFIGURATION, ..failure })
-        .or_else(|| {
-            ((session.children.len() + session.tail_children.len()) as u64 >= limit)
-                .then(|| report::too_many_children(limit))
-        });
-        if let Some(failure) = refusal {
-            let finding = self.failed_child_launch(lane, &request.name, &failure);
-            self.executor
-                .runtime
-                .errors
-                .insert((self.block.index, self.rank(lane)), (failure.code, Some(finding)));
-            return Ok(failure.code.0.into());
+        let is_queue_full = (session.children.len() + session.tail_children.len()) as u64 >= limit;
+        let refused = match self.kernel_info(&request).needs.validate(shape, false, &hardware::PROPERTIES) {
+            Err(refusal) => Some((ChildRefusal::Shape(refusal), ErrorCode::INVALID_CONFIGURATION)),
+            Ok(()) => is_queue_full.then_some((
+                ChildRefusal::TooManyPending { limit },
+                ErrorCode::LAUNCH_PENDING_COUNT_EXCEEDED,
+            )),
+        };
+        if let Some((refusal, code)) = refused {
+            let finding = self.finding(Bug::ChildNotLaunched { child: request.name, refusal }, 1 << lane);
+            self.executor.runtime.errors.insert((self.block.index, self.rank(lane)), (code, Some(finding)));
+            return Ok(code.0.into());
         }
         let session = &mut self.executor.session;
         session.progress.blocks = session.progress.blocks.saturating_add(shape.grid.volume());

@@ -2,11 +2,11 @@
 
 use super::block::Turn;
 use super::runtime::Runtime;
-use super::{Block, Grid, Session, Step, Stop, Visits, stop};
+use super::{Block, Grid, LaunchState, Step, Stop, Visits, stop};
 use crate::check::Checker;
+use crate::diagnose;
 use crate::lanes::Row;
 use crate::speculate::Notes;
-use crate::{hardware, report};
 use rustc_hash::{FxHashMap, FxHashSet, FxHasher};
 use std::hash::Hasher;
 
@@ -17,7 +17,7 @@ const WORTH_THREADS: u64 = 1 << 16;
 
 pub struct Executor<'g, 's, 'm> {
     pub grid: &'g Grid<'g>,
-    pub session: &'s mut Session<'m>,
+    pub session: &'s mut LaunchState<'m>,
     /// For each module that has run, its scratch rows and constants.
     pub commons: Vec<(u32, Vec<Row>)>,
     pub visits: Visits,
@@ -40,7 +40,7 @@ pub struct Executor<'g, 's, 'm> {
 }
 
 impl<'g, 's, 'm> Executor<'g, 's, 'm> {
-    pub fn new(grid: &'g Grid<'g>, session: &'s mut Session<'m>) -> Self {
+    pub fn new(grid: &'g Grid<'g>, session: &'s mut LaunchState<'m>) -> Self {
         Self {
             grid,
             is_observed: grid.device.checks || session.counter.is_some(),
@@ -168,12 +168,12 @@ impl<'g, 's, 'm> Executor<'g, 's, 'm> {
     }
 
     fn run_in_order(&mut self, mut queue: impl Iterator<Item = u64>, mut waiting: Vec<Block>) -> Step {
-        let room = hardware::resident_blocks(self.grid.shape, self.grid.kernel.info.shared_bytes) as usize;
+        let room = self.grid.resident_blocks();
         let mut idle_states = FxHashSet::default();
         loop {
             let changes = self.changes;
             let mut has_started = false;
-            while waiting.len() < room.max(1)
+            while waiting.len() < room
                 && (self.session.instructions < self.session.admission_limit || !waiting.is_empty())
                 && let Some(index) = queue.next()
             {
@@ -202,7 +202,7 @@ impl<'g, 's, 'm> Executor<'g, 's, 'm> {
                 idle_states.clear();
             }
             if !idle_states.insert(hasher.finish()) {
-                return report::spinning_grid(self, &waiting, queue.next().is_some());
+                return diagnose::spinning_grid(self, &waiting, queue.next().is_some());
             }
         }
     }

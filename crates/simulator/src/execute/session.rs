@@ -3,19 +3,19 @@
 //! A parent cannot wait for its children, so it is a valid order to run them once its whole grid has ended:
 //! first the ordinary ones, each with its own descendants, and then the tail launches.
 
-use super::{Device, Executor, Grid, Step, Stop, stop};
+use super::{Environment, Executor, Grid, Step, Stop, fail, stop};
+use crate::diagnose::Findings;
 use crate::memory::{Memory, Owner, Storage};
 use crate::profile::Counter;
-use crate::report::{self, Findings};
-use crate::{Launch, Lender, Monitor, Outcome, Progress};
+use crate::{LaunchRequest, MemoryView, Monitor, Outcome, Progress};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
-use warpbook_model::{DataType, DeviceAddress, ErrorCode, Failure, Shape, SourceLine};
+use warpbook_model::{DataType, DeviceAddress, Shape, SimulatorError, SourceLine, Unknowable};
 
 const MONITOR_INTERVAL: Duration = Duration::from_millis(5);
 
 /// A grid that is yet to run.
-pub struct Request {
+pub struct PendingGrid {
     pub module: u32,
     pub function: u32,
     pub name: String,
@@ -26,17 +26,17 @@ pub struct Request {
 
 /// What device code has asked to be done after it.
 pub enum Work {
-    Grid(Request),
+    Grid(PendingGrid),
     Copy { to: u64, from: u64, bytes: u64 },
     Fill { to: u64, byte: u8, bytes: u64 },
     Free(u64, Option<SourceLine>),
 }
 
-pub struct Session<'a> {
+pub struct LaunchState<'a> {
     monitor: &'a mut dyn Monitor,
     last_monitored: Instant,
     pub progress: Progress,
-    pub lender: Option<&'a dyn Lender>,
+    pub view: Option<&'a dyn MemoryView>,
     pub findings: Findings,
     pub instructions: u64,
     /// The count of instructions at which to stop.
@@ -50,13 +50,13 @@ pub struct Session<'a> {
     pub tail_children: Vec<Work>,
 }
 
-impl<'a> Session<'a> {
+impl<'a> LaunchState<'a> {
     pub fn new(monitor: &'a mut dyn Monitor) -> Self {
         Self {
             monitor,
             last_monitored: Instant::now(),
             progress: Progress { blocks_done: 0, blocks: 0 },
-            lender: None,
+            view: None,
             findings: Findings::default(),
             instructions: 0,
             budget: u64::MAX,
@@ -68,12 +68,12 @@ impl<'a> Session<'a> {
         }
     }
 
-    pub fn borrowing(monitor: &'a mut dyn Monitor, lender: &'a dyn Lender, budget: Option<u64>) -> Self {
-        Self { lender: Some(lender), budget: budget.unwrap_or(u64::MAX), ..Self::new(monitor) }
+    pub fn on_copy(monitor: &'a mut dyn Monitor, view: &'a dyn MemoryView, budget: Option<u64>) -> Self {
+        Self { view: Some(view), budget: budget.unwrap_or(u64::MAX), ..Self::new(monitor) }
     }
 
     pub fn print(&mut self, text: &[u8]) {
-        if self.lender.is_none() && !self.findings.has_error() {
+        if self.view.is_none() && !self.findings.has_error() {
             self.monitor.print(text);
         }
     }
@@ -86,14 +86,20 @@ impl<'a> Session<'a> {
         if self.last_monitored.elapsed() >= MONITOR_INTERVAL {
             self.last_monitored = Instant::now();
             if !self.monitor.proceed(self.progress) {
-                return stop(Stop::Cancelled);
+                return fail(SimulatorError::Cancelled);
             }
         }
         Ok(())
     }
 
-    pub fn launch(&mut self, device: Device, memory: &mut Memory, module: u32, launch: &Launch) -> Step {
-        let request = request(device, module, launch).or_else(|failure| stop(Stop::Refused(failure)))?;
+    pub fn launch(
+        &mut self,
+        device: Environment,
+        memory: &mut Memory,
+        module: u32,
+        launch: &LaunchRequest,
+    ) -> Step {
+        let request = request(device, module, launch).or_else(fail)?;
         self.progress.blocks = request.shape.grid.volume();
         let mut pending = vec![Work::Grid(request)];
         while let Some(work) = pending.pop() {
@@ -122,25 +128,23 @@ impl<'a> Session<'a> {
     pub fn storage(&self, memory: &mut Memory, address: u64) -> Step<Option<(Arc<Storage>, DeviceAddress)>> {
         let Some(region) = memory.region_mut(address) else { return Ok(None) };
         let (start, bytes) = (region.allocation.address, region.allocation.bytes);
-        if let (None, Some(lender)) = (&region.storage, self.lender) {
-            region.storage = Storage::borrowed(lender, start, bytes).map(Arc::new);
+        if let (None, Some(view)) = (&region.storage, self.view) {
+            region.storage = Storage::lazy_copy(view, start, bytes).map(Arc::new);
         }
         match &region.storage {
             Some(storage) => Ok(Some((storage.clone(), start))),
-            None => {
-                stop(Stop::Unknowable("the host has too little memory for a copy of the device's".into()))
-            }
+            None => fail(SimulatorError::HostOutOfMemory),
         }
     }
 
-    /// Makes a borrowed page readable.
+    /// Makes a page of a copy readable.
     #[inline]
     pub fn fetch(&mut self, storage: &Storage, start: DeviceAddress, offset: usize) -> Step {
         /// What fetching a page costs, in instructions.
         const PAGE_COST: u64 = 1000;
-        match self.lender.map(|lender| storage.fetch(lender, start, offset)) {
+        match self.view.map(|view| storage.fetch(view, start, offset)) {
             Some(Ok(true)) => self.instructions += PAGE_COST,
-            Some(Err(failure)) => return stop(Stop::Unknowable(failure.message)),
+            Some(Err(code)) => return fail(SimulatorError::Unknowable(Unknowable::Unreadable(code))),
             _ => {}
         }
         Ok(())
@@ -152,14 +156,14 @@ impl<'a> Session<'a> {
         let Some((storage, start, offset)) =
             found.filter(|(storage, _, at)| bytes <= storage.bytes.len() as u64 - at)
         else {
-            return stop(Stop::Refused(report::bad_host_range(memory, address, bytes)));
+            return fail(SimulatorError::InvalidRange { address: DeviceAddress(address), bytes });
         };
         let pages = (offset..offset + bytes).step_by(Storage::PAGE).chain([offset + bytes.saturating_sub(1)]);
         pages.into_iter().try_for_each(|at| self.fetch(&storage, start, at as usize))?;
         Ok((storage, offset as usize))
     }
 
-    fn run_grid(&mut self, device: Device, memory: &mut Memory, request: &Request) -> Step {
+    fn run_grid(&mut self, device: Environment, memory: &mut Memory, request: &PendingGrid) -> Step {
         // What `grid.sync()` expects: a size, and a counter that starts at zero.
         let workspace = request.cooperative.then(|| crate::memory::Bytes::zeroed(8)).flatten();
         let workspace = workspace
@@ -182,44 +186,30 @@ impl<'a> Session<'a> {
     }
 
     pub fn outcome(self, stop: Option<Box<Stop>>) -> Outcome {
-        let (findings, failure) = self.findings.finish();
-        let failure = failure.or_else(|| match *stop? {
-            Stop::Refused(failure) => Some(failure),
-            Stop::Unsupported(feature) => Some(report::unsupported(&feature)),
-            Stop::Cancelled => Some(Failure::new(ErrorCode::LAUNCH_TIMEOUT, "the kernel was interrupted")),
-            Stop::Unknowable(reason) => Some(Failure::new(ErrorCode::NOT_SUPPORTED, reason)),
-            other => Some(Failure::new(
-                ErrorCode::UNKNOWN,
-                format!("the simulator stopped unexpectedly: {other:?}"),
-            )),
-        });
-        Outcome { findings, failure }
+        let (findings, fault) = self.findings.finish();
+        // Any other stop comes with an error finding, or is handled by whoever set the budget.
+        let error = fault.or_else(|| if let Stop::Error(error) = *stop? { Some(error) } else { None });
+        Outcome { findings, error }
     }
 }
 
-fn request(device: Device, module: u32, launch: &Launch) -> Result<Request, Failure> {
+fn request(device: Environment, module: u32, launch: &LaunchRequest) -> Result<PendingGrid, SimulatorError> {
     let program = device.modules.get(module as usize).map(|module| &module.program);
     let Some((program, function)) =
         program.and_then(|program| Some((program, program.kernel_index(launch.entry)?)))
     else {
-        return Err(Failure::new(
-            ErrorCode::INVALID_DEVICE_FUNCTION,
-            format!("the module has no kernel `{}`", launch.name),
-        ));
+        return Err(SimulatorError::NoSuchKernel(launch.name.into()));
     };
     let layout = &program.code.functions[function as usize].layout;
     if !layout.iter().map(|&(_, size)| size as usize).eq(launch.arguments.iter().map(|bytes| bytes.len())) {
-        return Err(Failure::invalid_value(format!(
-            "the arguments do not have the sizes of the parameters of `{}`",
-            launch.name
-        )));
+        return Err(SimulatorError::WrongArguments(launch.name.into()));
     }
     let mut parameters = Vec::new();
     for (&(offset, _), bytes) in layout.iter().zip(launch.arguments) {
         parameters.resize(offset as usize, 0);
         parameters.extend_from_slice(bytes);
     }
-    Ok(Request {
+    Ok(PendingGrid {
         module,
         function,
         name: launch.name.into(),

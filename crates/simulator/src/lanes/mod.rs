@@ -2,7 +2,7 @@
 
 mod registers;
 
-pub(crate) use registers::{Kernel, Reg, Registers, Value, lanewise_kernel, vector};
+pub(crate) use registers::{LaneLoop, Reg, Registers, Value, lanewise_loop, vector};
 
 use std::ops::{Deref, DerefMut};
 

@@ -158,13 +158,13 @@ type Loop = unsafe fn(&mut Registers, &Compute);
 
 /// A loop over the lanes, in the best form that this host can run.
 #[derive(Clone, Copy)]
-pub struct Kernel {
+pub struct LaneLoop {
     run: Loop,
     /// The rows of the result and of each source.
     pub words: [u8; 5],
 }
 
-impl Kernel {
+impl LaneLoop {
     /// `wide` may use the instructions that [`has_wide_vectors`] asks for, and is otherwise safe.
     pub fn choose(plain: Loop, wide: Loop, rows: &[u32]) -> Self {
         let words = std::array::from_fn(|index| rows.get(index).map_or(0, |&rows| rows as u8));
@@ -178,10 +178,10 @@ impl Kernel {
     }
 }
 
-/// Makes a [`Kernel`] from what one lane computes, such as `vector!(|a: u32, b: u32| -> u32 { a & b })`.
+/// Makes a [`LaneLoop`] from what one lane computes, such as `vector!(|a: u32, b: u32| -> u32 { a & b })`.
 macro_rules! vector {
     (|$($name:ident: $type:ty),*| -> $result:ty $body:block) => {{
-        use $crate::lanes::{Kernel, Lane, Registers, Row, WARP};
+        use $crate::lanes::{LaneLoop, Lane, Registers, Row, WARP};
         #[inline(always)]
         fn plain(registers: &mut Registers, op: &$crate::code::Compute) {
             let [$($name,)* ..] = &op.from;
@@ -201,13 +201,13 @@ macro_rules! vector {
         fn wide(registers: &mut Registers, op: &$crate::code::Compute) {
             plain(registers, op)
         }
-        Kernel::choose(plain, wide, &[<$result>::WORDS $(, <$type>::WORDS)*])
+        LaneLoop::choose(plain, wide, &[<$result>::WORDS $(, <$type>::WORDS)*])
     }};
 }
 pub(crate) use vector;
 
 /// The loop for instructions that are rare or do not vectorise: it calls [`Compute::lane`] for each active lane.
-pub fn lanewise_kernel() -> Kernel {
+pub fn lanewise_loop() -> LaneLoop {
     fn run(registers: &mut Registers, op: &Compute) {
         let Some(function) = &op.lane else { return };
         for lane in lanes(registers.mask) {
@@ -215,7 +215,7 @@ pub fn lanewise_kernel() -> Kernel {
             registers.set_lane(op.to, lane, result);
         }
     }
-    Kernel::choose(run, run, &[])
+    LaneLoop::choose(run, run, &[])
 }
 
 #[cfg(target_arch = "x86_64")]

@@ -11,7 +11,7 @@ pub use written::Written;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
-use warpbook_model::{DataType, DeviceAddress, SourceLine};
+use warpbook_model::{Allocation, DataType, DeviceAddress, SourceLine};
 
 /// What unwritten memory holds: -842150451 as an `int`, and -4.3e8 as a `float`.
 pub(crate) const GARBAGE: u8 = 0xCD;
@@ -19,26 +19,6 @@ pub(crate) const GARBAGE: u8 = 0xCD;
 const REMEMBERED: usize = 1 << 16;
 /// The least distance between two regions.
 const GUARD: u64 = 1 << 16;
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Allocation {
-    pub address: DeviceAddress,
-    pub bytes: u64,
-    /// `Void` if it is not known.
-    pub element: DataType,
-    pub name: Option<String>,
-}
-
-impl Allocation {
-    pub(crate) fn holds(&self, address: u64) -> bool {
-        address.wrapping_sub(self.address.0) < self.bytes
-    }
-
-    pub(crate) fn distance(&self, address: u64) -> u64 {
-        let last = self.address.0.saturating_add(self.bytes.saturating_sub(1));
-        self.address.0.saturating_sub(address).max(address.saturating_sub(last))
-    }
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Owner {

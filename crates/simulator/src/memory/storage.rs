@@ -1,13 +1,13 @@
-//! The contents of a region, its own or borrowed page by page from another device.
+//! The contents of a region, its own or copied page by page from another device.
 
 use super::{Bytes, Written};
-use crate::Lender;
-use warpbook_model::{DeviceAddress, Failure};
+use crate::MemoryView;
+use warpbook_model::{DeviceAddress, ErrorCode};
 
 pub struct Storage {
     pub bytes: Bytes,
     pub written: Written,
-    /// For borrowed memory, a byte for each page, set once it has been fetched.
+    /// For a copy, a byte for each page, set once it has been fetched.
     pub fetched: Option<Bytes>,
 }
 
@@ -22,8 +22,8 @@ impl Storage {
         Self { written: Written::all(bytes.len() as u64), bytes, fetched: None }
     }
 
-    pub fn borrowed(lender: &dyn Lender, address: DeviceAddress, len: u64) -> Option<Self> {
-        let is_whole = lender.written(address).is_none_or(|written| written.marks().is_none());
+    pub fn lazy_copy(view: &dyn MemoryView, address: DeviceAddress, len: u64) -> Option<Self> {
+        let is_whole = view.written(address).is_none_or(|written| written.marks().is_none());
         Some(Self {
             bytes: Bytes::zeroed(len as usize)?,
             written: if is_whole { Written::all(len) } else { Written::none(len) },
@@ -33,7 +33,12 @@ impl Storage {
 
     /// Fetches the page that holds `offset`, and returns whether that had yet to be done.
     #[inline]
-    pub fn fetch(&self, lender: &dyn Lender, address: DeviceAddress, offset: usize) -> Result<bool, Failure> {
+    pub fn fetch(
+        &self,
+        view: &dyn MemoryView,
+        address: DeviceAddress,
+        offset: usize,
+    ) -> Result<bool, ErrorCode> {
         let Some(fetched) =
             self.fetched.as_ref().filter(|fetched| fetched.get::<u8>(offset / Self::PAGE) == 0)
         else {
@@ -41,9 +46,9 @@ impl Storage {
         };
         let start = offset - offset % Self::PAGE;
         let mut page = vec![0; Self::PAGE.min(self.bytes.len() - start)];
-        lender.read(address.offset(start as u64), &mut page)?;
+        view.read(address.offset(start as u64), &mut page)?;
         self.bytes.write(start, &page);
-        if let Some(theirs) = lender.written(address) {
+        if let Some(theirs) = view.written(address) {
             self.written.copy_marks(theirs, start..start + page.len());
         }
         fetched.set(offset / Self::PAGE, 1u8);

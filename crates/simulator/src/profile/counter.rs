@@ -1,7 +1,7 @@
 //! The observer that counts instructions and requests, line by line and array by array.
 
 use super::cost;
-use crate::Launch;
+use crate::LaunchRequest;
 use crate::code::{Access, Op};
 use crate::execute::{self, Home, Reach, Running};
 use crate::lanes::{first_lane, lanes};
@@ -36,7 +36,7 @@ pub struct Counter {
 }
 
 impl Counter {
-    pub(super) fn finish(self, launch: &Launch, blocks_run: u64, cut_short: bool) -> Profile {
+    pub(super) fn finish(self, launch: &LaunchRequest, blocks_run: u64, cut_short: bool) -> Profile {
         let Self { lines, arrays, trace, is_trace_cut, .. } = self;
         Profile {
             kernel: launch.name.into(),
@@ -134,12 +134,12 @@ impl Running<'_, '_, '_, '_> {
     }
 
     fn new_array(&self, access: &Access, space: Space, start: u64, address: u64) -> Option<Array> {
-        let object = self.executor.object(self.subject(access, address))?;
+        let object = self.executor.element(self.subject(access, address), access.bytes)?;
         let bytes = match space {
-            Space::Shared => object.bytes,
+            Space::Shared => object.array_bytes,
             _ => self.executor.grid.memory().region(start)?.allocation.bytes,
         };
-        let data_type = match object.data_type {
+        let data_type = match object.array_type {
             DataType::Array { of, len: 0 } => DataType::Array { len: bytes / of.size().max(1), of },
             declared => declared,
         };
@@ -165,7 +165,7 @@ impl Running<'_, '_, '_, '_> {
     }
 
     /// Called for each array that a load, a store or an atomic reaches.
-    pub fn count_request(&mut self, access: &Access, reach: &Reach, action: execute::Action) -> Option<()> {
+    pub fn count_request(&mut self, access: &Access, reach: &Reach, action: Action) -> Option<()> {
         let (grid, first) = (self.executor.grid, first_lane(reach.mask));
         let address = self.address(access, first);
         // An array is known by the generic address of its start, and placed by its address in its own space.
@@ -186,7 +186,7 @@ impl Running<'_, '_, '_, '_> {
             array: 0,
             line: 0,
             instruction: access.id,
-            action: [Action::Read, Action::Write, Action::Atomic][action as usize],
+            action,
             block: self.block.index,
             warp: self.warp.index,
             phase: self.block.barriers.passes(0),

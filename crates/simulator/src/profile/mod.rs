@@ -5,24 +5,24 @@ mod counter;
 
 pub(crate) use counter::Counter;
 
-use crate::execute::{Session, Stop};
+use crate::execute::{LaunchState, Stop};
+use crate::loaded::LoadedProgram;
 use crate::memory::{Memory, Owner};
-use crate::module::Module;
-use crate::rehearsal::Stage;
-use crate::{Guest, Launch, Lender, Monitor, Outcome};
+use crate::rehearsal::MemoryCopy;
+use crate::{BoundProgram, LaunchRequest, MemoryView, Monitor, Outcome};
 use std::sync::Arc;
 use warpbook_model::profile::Profile;
 
 /// A copy of a device's memory, on which each launch sees what the earlier ones wrote. It never prints.
 ///
-/// Pages are copied when they are first touched, so the lender's memory should not change meanwhile.
+/// Pages are copied when they are first touched, so the device's memory should not change meanwhile.
 /// [`crate::Simulator::inspection`] gives one that also has that simulator's heap and function pointers.
 #[derive(Default)]
 pub struct Inspection {
     pub(crate) memory: Memory,
-    pub(crate) modules: Vec<Arc<Module>>,
+    pub(crate) modules: Vec<Arc<LoadedProgram>>,
     /// The modules that it has loaded itself.
-    pub(crate) guests: Vec<u32>,
+    pub(crate) own_modules: Vec<u32>,
 }
 
 impl Inspection {
@@ -30,13 +30,13 @@ impl Inspection {
     /// instructions, it runs a sample of them from all over the grid.
     pub fn launch(
         &mut self,
-        lender: &dyn Lender,
-        guest: Guest,
-        launch: &Launch,
+        view: &dyn MemoryView,
+        bound: BoundProgram,
+        launch: &LaunchRequest,
         budget: u64,
         monitor: &mut dyn Monitor,
     ) -> Result<Profile, Outcome> {
-        for allocation in lender.allocations() {
+        for allocation in view.allocations() {
             if self.memory.is_vacant(allocation.address.0, allocation.bytes)
                 && !self.memory.has_freed(allocation.address.0)
             {
@@ -44,23 +44,24 @@ impl Inspection {
             }
         }
         let loaded = self
-            .guests
+            .own_modules
             .iter()
             .copied()
-            .find(|&index| Arc::ptr_eq(&self.modules[index as usize].program, guest.program));
-        let mut stage = Stage {
-            lender,
+            .find(|&index| Arc::ptr_eq(&self.modules[index as usize].program, bound.program));
+        let mut stage = MemoryCopy {
+            view,
             memory: std::mem::take(&mut self.memory),
             modules: std::mem::take(&mut self.modules),
         };
         // A block that has begun may finish.
-        let mut session = Session::borrowing(monitor, lender, Some(budget.saturating_mul(2)));
+        let mut session = LaunchState::on_copy(monitor, view, Some(budget.saturating_mul(2)));
         (session.counter, session.admission_limit) = (Some(Box::default()), budget);
-        let result =
-            match loaded.map_or_else(|| stage.load(guest).inspect(|&index| self.guests.push(index)), Ok) {
-                Ok(module) => stage.launch(&mut session, module, launch, false),
-                Err(failure) => Err(Box::new(Stop::Refused(failure))),
-            };
+        let result = match loaded
+            .map_or_else(|| stage.load(bound).inspect(|&index| self.own_modules.push(index)), Ok)
+        {
+            Ok(module) => stage.launch(&mut session, module, launch, false),
+            Err(error) => Err(Box::new(Stop::Error(error))),
+        };
         (self.memory, self.modules) = (stage.memory, stage.modules);
         match result {
             Err(stop) if !matches!(*stop, Stop::OutOfBudget) => Err(session.outcome(Some(stop))),

@@ -148,7 +148,7 @@ impl<'g> Running<'_, 'g, '_, '_> {
         if let Some(history) =
             self.executor.checker.as_ref().and_then(|_| notes.plan.history.get(&footprint.address))
         {
-            let action = [Action::Read, Action::Write, Action::Update, Action::Update][touch as usize];
+            let action = [Action::Read, Action::Write, Action::Atomic, Action::Atomic][touch as usize];
             let mut places =
                 lanes(reach.mask).map(|lane| reach.offset(lane)..reach.offset(lane) + size as usize);
             let is_near = |place: &std::ops::Range<usize>| {

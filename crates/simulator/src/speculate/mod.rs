@@ -11,7 +11,7 @@ mod undo;
 pub use footprint::Notes;
 
 use crate::check::Shadow;
-use crate::execute::{Executor, Grid, Session, Step, Stop, stop};
+use crate::execute::{Executor, Grid, LaunchState, Step, fail};
 use crate::{Monitor, Progress};
 use rustc_hash::FxHashMap;
 use std::ops::Range;
@@ -19,6 +19,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Mutex, mpsc};
 use std::time::Duration;
+use warpbook_model::SimulatorError;
 
 /// Each thread takes blocks in about this many batches, so that all finish at nearly the same time.
 const BATCHES: u64 = 32;
@@ -59,7 +60,7 @@ fn work<'g>(
     report: Option<&mut dyn FnMut() -> bool>,
 ) -> Option<Box<Notes<'g>>> {
     let mut follower = Follower { plan, report: report.map(|report| report as _) };
-    let mut session = Session::new(&mut follower);
+    let mut session = LaunchState::new(&mut follower);
     let mut executor = Executor::new(grid, &mut session);
     executor.notes = Some(Box::new(Notes::new(plan)));
     while !plan.is_abandoned.load(Relaxed) {
@@ -133,6 +134,6 @@ impl Executor<'_, '_, '_> {
             notes.iter().for_each(|notes| notes.undo.restore());
         }
         self.session.progress.blocks_done = before + if holds { count } else { 0 };
-        if is_cancelled { stop(Stop::Cancelled) } else { Ok(holds) }
+        if is_cancelled { fail(SimulatorError::Cancelled) } else { Ok(holds) }
     }
 }

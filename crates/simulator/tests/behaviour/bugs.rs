@@ -169,7 +169,7 @@ fn each_bug_is_found_and_explained() {
         let findings = Bench::new(shape(blocks, threads), &xorshift(64), 64)
             .rehearse(&kernel(preamble, body).debug, None)
             .findings;
-        if !matches!(&findings[..], [only] if only.kind.name() == kind) {
+        if !matches!(&findings[..], [only] if only.kind().name() == kind) {
             wrong.push(name);
         }
         wording += &format!("# {name}\n{}\n", render(&findings));
@@ -188,7 +188,11 @@ fn races_on_single_bytes_of_a_large_array_are_found() {
     ] {
         let builds = kernel("#define bytes ((char*)out)", body);
         let findings = Bench::new(shape(64, 256), &[0], 4097).launch(&builds.debug, true).findings;
-        let mut found: Vec<_> = findings.iter().filter(|it| it.race.is_some()).flat_map(lines).collect();
+        let mut found: Vec<_> = findings
+            .iter()
+            .filter(|it| it.kind() == warpbook_model::FindingKind::Race)
+            .flat_map(lines)
+            .collect();
         found.sort_unstable();
         assert_eq!(found, places, "{body}");
     }
@@ -199,7 +203,7 @@ fn a_host_pointer_among_the_arguments_is_named() {
     let (host, mut bench) = ([0u32; 4], Bench::new(shape(1, 4), &[0], 4));
     bench.input = warpbook_model::DeviceAddress(host.as_ptr() as u64);
     let outcome = bench.launch(&kernel("", "out[t] = in[t];").optimised, false);
-    assert_eq!(outcome.failure.unwrap().code, warpbook_model::ErrorCode::ILLEGAL_ADDRESS);
+    assert_eq!(outcome.error.unwrap().code(), warpbook_model::ErrorCode::ILLEGAL_ADDRESS);
     insta::assert_snapshot!(render(&outcome.findings));
 }
 
@@ -208,5 +212,5 @@ fn what_the_simulator_lacks_is_no_finding() {
     let builds = kernel("", "out[t] = tex1Dfetch<unsigned>((cudaTextureObject_t)in, t);");
     let outcome = Bench::new(shape(1, 1), &[0], 1).launch(&builds.optimised, true);
     assert_eq!(outcome.findings, []);
-    assert_eq!(outcome.failure.unwrap().message, "not supported on the simulator: texture memory");
+    assert_eq!(outcome.error, Some(warpbook_model::SimulatorError::Unsupported("texture memory".into())));
 }

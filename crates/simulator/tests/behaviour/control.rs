@@ -48,7 +48,7 @@ fn an_endless_kernel_can_be_cancelled() {
         let module = bench.simulator.load(&kernel("", body).debug, &[]).unwrap();
         let outcome =
             bench.launching(|bench, launch| bench.simulator.launch(module, launch, true, &mut Impatient));
-        assert_eq!(outcome.failure.unwrap().code, ErrorCode::LAUNCH_TIMEOUT);
+        assert_eq!(outcome.error.unwrap().code(), ErrorCode::LAUNCH_TIMEOUT);
     }
 }
 
@@ -56,10 +56,10 @@ fn an_endless_kernel_can_be_cancelled() {
 fn a_small_budget_reaches_the_last_block_and_samples_the_rest() {
     let (builds, grid) = (kernel("", "out[i] = 1;"), shape(4000, 256));
     let rehearsal = Bench::new(grid, &[0], 4000 * 256 - 1).rehearse(&builds.debug, Some(20_000));
-    assert_eq!(rehearsal.findings[0].kind, FindingKind::OutOfBounds);
+    assert_eq!(rehearsal.findings[0].kind(), FindingKind::OutOfBounds);
     let mut bench = Bench::new(grid, &[0], 4000 * 256);
     let rehearsal = bench.rehearse(&builds.debug, Some(20_000));
-    assert_eq!((rehearsal.coverage, rehearsal.failure), (Coverage::Partial, None));
+    assert_eq!((rehearsal.coverage, rehearsal.error), (Coverage::Partial, None));
     assert!(rehearsal.instructions < 25_000);
     let profile = bench.inspect(&builds.optimised, 50_000);
     assert!((2..4000).contains(&profile.blocks_run));
@@ -77,9 +77,9 @@ fn heap_blocks_and_virtual_functions_outlive_their_module() {
     let user = kernel(class, "A* a = ((A**)out)[1]; out[0] = a->get(); delete a;");
     assert_eq!(bench.rehearse(&user.debug, None).coverage, Coverage::Finished);
     assert_eq!((bench.launch(&user.optimised, true), bench.output()[0]), (Default::default(), 7));
-    assert_eq!(bench.launch(&user.optimised, true).findings[0].kind, FindingKind::UseAfterFree);
+    assert_eq!(bench.launch(&user.optimised, true).findings[0].kind(), FindingKind::UseAfterFree);
     assert_eq!(
-        bench.simulator.set_limit(Limit::MallocHeapSize, 1 << 24).unwrap_err().code,
+        bench.simulator.set_limit(Limit::MallocHeapSize, 1 << 24).unwrap_err().code(),
         ErrorCode::INVALID_VALUE
     );
 }
@@ -93,8 +93,8 @@ fn memory_has_a_size_and_starts_as_garbage() {
         simulator.read(large.offset(offset), &mut byte).unwrap();
         assert_eq!(byte, [0xCD]);
     }
-    assert_eq!(simulator.allocate(8, DataType::Void, None).unwrap_err().code, ErrorCode::MEMORY_ALLOCATION);
+    assert_eq!(simulator.allocate(8, DataType::Void, None).unwrap_err().code(), ErrorCode::MEMORY_ALLOCATION);
     simulator.free(large).unwrap();
-    assert_eq!(simulator.read(large, &mut byte).unwrap_err().code, ErrorCode::INVALID_VALUE);
+    assert_eq!(simulator.read(large, &mut byte).unwrap_err().code(), ErrorCode::INVALID_VALUE);
     assert_eq!(simulator.free_memory(), 1 << 30);
 }

@@ -11,7 +11,7 @@ fn check(blocks: u32, threads: u32, preamble: &str, body: &str, want: u32) {
         bench.cooperative = body.contains("this_grid");
         let outcome = bench.launch(program, true);
         assert_eq!(
-            (render(&outcome.findings), outcome.failure, bench.output()[0]),
+            (render(&outcome.findings), outcome.error, bench.output()[0]),
             (String::new(), None, want),
             "{body}"
         );

@@ -7,7 +7,9 @@ use warpbook_compiler::Toolkit;
 use warpbook_model::profile::{Counts, Profile};
 use warpbook_model::{DataType, DeviceAddress, Dim3, Finding, Place, Scalar, Shape};
 use warpbook_ptx::debug::DebugInfo;
-use warpbook_simulator::{Config, Guest, Launch, Outcome, Program, Rehearsal, Simulator, Unwatched};
+use warpbook_simulator::{
+    BoundProgram, Config, LaunchRequest, Outcome, Program, Rehearsal, Simulator, Unwatched,
+};
 
 pub static TOOLKIT: LazyLock<Toolkit> = LazyLock::new(|| Toolkit::find(None).expect("the CUDA toolkit"));
 
@@ -68,10 +70,13 @@ impl Bench {
         Self { simulator, shape, cooperative: false, input, output, printed: Vec::new(), words }
     }
 
-    pub fn launching<T>(&mut self, run: impl FnOnce(&mut Self, &Launch) -> T) -> T {
+    pub fn launching<T>(&mut self, run: impl FnOnce(&mut Self, &LaunchRequest) -> T) -> T {
         let [input, output] = [self.input, self.output].map(|address| address.0.to_le_bytes());
         let (shape, cooperative) = (self.shape, self.cooperative);
-        run(self, &Launch { entry: "test", name: "test", shape, arguments: &[&input, &output], cooperative })
+        run(
+            self,
+            &LaunchRequest { entry: "test", name: "test", shape, arguments: &[&input, &output], cooperative },
+        )
     }
 
     pub fn launch(&mut self, program: &Arc<Program>, checks: bool) -> Outcome {
@@ -81,17 +86,17 @@ impl Bench {
 
     pub fn rehearse(&mut self, program: &Arc<Program>, budget: Option<u64>) -> Rehearsal {
         self.launching(|bench, launch| {
-            bench.simulator.rehearse(Guest { program, bindings: &[] }, launch, budget, &mut Unwatched)
+            bench.simulator.rehearse(BoundProgram { program, bindings: &[] }, launch, budget, &mut Unwatched)
         })
     }
 
     pub fn inspect(&mut self, program: &Arc<Program>, budget: u64) -> Profile {
         self.launching(|bench, launch| {
-            let guest = Guest { program, bindings: &[] };
+            let bound = BoundProgram { program, bindings: &[] };
             bench
                 .simulator
                 .inspection()
-                .launch(&bench.simulator, guest, launch, budget, &mut Unwatched)
+                .launch(&bench.simulator, bound, launch, budget, &mut Unwatched)
                 .unwrap()
         })
     }
@@ -118,17 +123,15 @@ pub fn lines(finding: &Finding) -> Vec<u32> {
 /// Findings as a learner would read them.
 pub fn render(findings: &[Finding]) -> String {
     let one = |finding: &Finding| {
-        let places = finding
-            .locations
-            .iter()
-            .zip(lines(finding))
-            .map(|(location, line)| format!("  line {line}: {}\n", location.label));
-        let cause = finding.cause.as_ref().map_or(String::new(), |cause| format!("  cause: {cause}\n"));
+        let text = warpbook_explain::finding(finding, warpbook_explain::Language::Rust);
+        let places =
+            text.labels.iter().zip(lines(finding)).map(|(label, line)| format!("  line {line}: {label}\n"));
+        let cause = text.cause.map_or(String::new(), |cause| format!("  cause: {cause}\n"));
         format!(
             "{} (x{}): {}\n{}{cause}",
-            finding.kind.name(),
+            finding.kind().name(),
             finding.count,
-            finding.message,
+            text.message,
             places.collect::<String>()
         )
     };

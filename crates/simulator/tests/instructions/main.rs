@@ -8,10 +8,10 @@ mod kernel;
 use kernel::{BLOCK, ROWS};
 use std::sync::Arc;
 use warpbook_model::{DataType, Dim3, Shape};
-use warpbook_simulator::{Config, Launch, Program, Simulator, Unwatched};
+use warpbook_simulator::{Config, LaunchRequest, Program, Simulator, Unwatched};
 
 fn simulate(form: &str) -> Result<Vec<u64>, String> {
-    let program = Arc::new(Program::new(&kernel::ptx(form), None).map_err(|failure| failure.message)?);
+    let program = Arc::new(Program::new(&kernel::ptx(form), None).map_err(|error| format!("{error:?}"))?);
     let mut simulator = Simulator::new(Config::default());
     let [input, output] =
         [(); 2].map(|()| simulator.allocate(32 * ROWS as u64, DataType::Void, None).unwrap());
@@ -21,7 +21,7 @@ fn simulate(form: &str) -> Result<Vec<u64>, String> {
         block: Dim3::new(BLOCK as u32, 1, 1),
         shared_bytes: 0,
     };
-    let launch = Launch {
+    let launch = LaunchRequest {
         entry: "test",
         name: "test",
         shape,

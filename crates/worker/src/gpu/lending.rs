@@ -5,12 +5,13 @@
 
 use super::driver;
 use crate::allocations::{Allocations, may_hold_pointers};
-use crate::device::{Job, Result};
+use crate::device::Job;
 use std::collections::BTreeMap;
 use std::ops::Range;
 use warpbook_model::DeviceAddress;
 use warpbook_model::device::Limit;
-use warpbook_simulator::{Allocation, Coverage, Lender, Rehearsal, Written};
+use warpbook_model::{Allocation, ErrorCode};
+use warpbook_simulator::{Coverage, MemoryView, Rehearsal, Written};
 
 /// Following a larger write byte by byte would slow it, so the whole allocation then counts as initialised.
 const LARGEST_FOLLOWED: u64 = 4 << 20;
@@ -113,7 +114,7 @@ pub struct Loan<'a> {
     pub knowledge: &'a Knowledge,
 }
 
-impl Lender for Loan<'_> {
+impl MemoryView for Loan<'_> {
     fn allocations(&self) -> Vec<Allocation> {
         self.allocations.live().cloned().collect()
     }
@@ -122,8 +123,8 @@ impl Lender for Loan<'_> {
         self.allocations.freed().cloned().collect()
     }
 
-    fn read(&self, from: DeviceAddress, into: &mut [u8]) -> Result<()> {
-        driver::read(from, into)
+    fn read(&self, from: DeviceAddress, into: &mut [u8]) -> Result<(), ErrorCode> {
+        driver::read(from, into).map_err(|failure| failure.code)
     }
 
     fn written(&self, allocation: DeviceAddress) -> Option<&Written> {

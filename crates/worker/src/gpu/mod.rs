@@ -26,7 +26,7 @@ use modules::Modules;
 use std::collections::hash_map::{Entry, HashMap};
 use warpbook_model::device::{EventId, Limit, Properties, StreamId};
 use warpbook_model::{CompiledKernel, DataType, DeviceAddress, ErrorCode, Failure};
-use warpbook_simulator::{Guest, Inspection, Monitor, Outcome, Rehearsal};
+use warpbook_simulator::{BoundProgram, Inspection, Monitor, Outcome, Rehearsal};
 use watchdog::Watchdog;
 
 /// Pinning the link takes milliseconds, which only a bulk copy earns back.
@@ -214,7 +214,13 @@ impl Device for Gpu {
         self.modules.prepare(kernel)
     }
 
-    fn rehearse(&self, job: Job, guest: Guest, budget: Option<u64>, monitor: &mut dyn Monitor) -> Rehearsal {
+    fn rehearse(
+        &self,
+        job: Job,
+        guest: BoundProgram,
+        budget: Option<u64>,
+        monitor: &mut dyn Monitor,
+    ) -> Rehearsal {
         let loan = Loan { allocations: job.allocations, knowledge: &self.knowledge };
         job.simulate(&job.kernel.source.debug_entry, |launch| {
             warpbook_simulator::rehearse(&loan, guest, launch, budget, monitor)
@@ -225,7 +231,7 @@ impl Device for Gpu {
         &self,
         copy: &mut Inspection,
         job: Job,
-        guest: Guest,
+        guest: BoundProgram,
         budget: u64,
         monitor: &mut dyn Monitor,
     ) -> Profiled {

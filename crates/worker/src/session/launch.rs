@@ -2,15 +2,15 @@
 
 use super::{Pending, Session};
 use crate::budget::Allowance;
-use crate::device::{Job, Result, timed_out};
+use crate::device::{Job, Result, timed_out, worded};
 use crate::library::Kernel;
 use crate::validation::{Refusal, validate};
 use crate::watch::{Caller, Watch};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 use warpbook_model::device::{Check, Launch, Properties, StreamId};
-use warpbook_model::{ErrorCode, Failure, Finding, FindingKind, Location, Place, Severity};
-use warpbook_simulator::{Coverage, Guest, Rehearsal};
+use warpbook_model::{Bug, Failure, Finding, FindingKind, HostBug, Label, Location, Place, SimulatorError};
+use warpbook_simulator::{BoundProgram, Coverage, Rehearsal};
 
 /// How long a rehearsal waits for other streams, whose kernels may be waiting for this very launch.
 const PATIENCE_IN_AUTO: Duration = Duration::from_millis(10);
@@ -36,10 +36,10 @@ impl Session {
         let mut watch = Watch::new(&kernel.source.name, link, &mut self.reporter, timeout);
         let outcome = self.memory.device.drive(job, self.budget.check != Check::Off, &mut watch);
         drop(watch);
-        let was_cancelled = was_cancelled(&outcome.failure, &outcome.findings);
+        let was_cancelled = outcome.error == Some(SimulatorError::Cancelled);
         self.reporter.hold(outcome.findings);
         self.reporter.release();
-        match (outcome.failure, timeout) {
+        match (outcome.error.map(worded), timeout) {
             (_, Some(timeout)) if was_cancelled => Err(timed_out(timeout)),
             (failure, _) => failure.map_or(Ok(()), Err),
         }
@@ -69,16 +69,13 @@ impl Session {
         Refusal { code, problem, fix }: Refusal,
     ) -> Failure {
         let message = format!("`{}` was not launched: {problem}", kernel.source.name);
-        self.reporter.hold([Finding {
+        let bug = Bug::Host(HostBug {
             kind: FindingKind::InvalidLaunch,
-            kernel: kernel.source.name.clone(),
             message: message.clone(),
             cause: Some(fix),
-            locations: vec![Location { place: Place::Rust(launch.site), label: String::new() }],
-            thread: None,
-            count: 1,
-            race: None,
-        }]);
+        });
+        let at = Location { place: Place::Rust(launch.site), label: Label::Text(String::new()) };
+        self.reporter.hold([Finding::new(bug, &kernel.source.name, vec![at])]);
         Failure::new(code, message)
     }
 
@@ -124,23 +121,21 @@ impl Session {
         let title = format!("{} (rehearsal)", kernel.source.name);
         let mut rehearsal = self.memory.device.rehearse(
             Job { kernel, launch, allocations: &self.memory.allocations },
-            Guest { program: &program, bindings: &bindings },
+            BoundProgram { program: &program, bindings: &bindings },
             budget,
             &mut Watch::new(&title, link, &mut self.reporter, self.settings.launch_timeout),
         );
-        if was_cancelled(&rehearsal.failure, &rehearsal.findings) {
-            rehearsal.failure = None;
-            rehearsal.coverage =
-                Coverage::Abandoned("it ran past the cap that WARPBOOK_LAUNCH_TIMEOUT sets".into());
+        if rehearsal.error.take_if(|error| *error == SimulatorError::Cancelled).is_some() {
+            self.excuse(kernel, "it ran past the cap that WARPBOOK_LAUNCH_TIMEOUT sets");
         }
         self.reporter.hold(std::mem::take(&mut rehearsal.findings));
         // A rehearsal that stops its launch is free, so that a loop which ignores the error is stopped each time.
-        if let Some(failure) = rehearsal.failure {
+        if let Some(failure) = rehearsal.error.take().map(worded) {
             return Err(failure);
         }
         self.budget.spend(launch, rehearsal.instructions);
         if let Coverage::Abandoned(reason) = &rehearsal.coverage {
-            self.excuse(kernel, reason);
+            self.excuse(kernel, &worded(reason.clone()).message);
         }
         Ok(Some(rehearsal))
     }
@@ -171,10 +166,4 @@ impl Session {
         }
         self.settle().map(|()| true)
     }
-}
-
-/// A deadlock may have the same code, but comes with its finding.
-pub(super) fn was_cancelled(failure: &Option<Failure>, findings: &[Finding]) -> bool {
-    failure.as_ref().is_some_and(|failure| failure.code == ErrorCode::LAUNCH_TIMEOUT)
-        && findings.iter().all(|finding| finding.kind.severity() == Severity::Warning)
 }

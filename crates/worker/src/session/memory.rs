@@ -5,8 +5,8 @@ use crate::device::{Device, Result};
 use crate::library::Host;
 use crate::wording::size;
 use std::collections::HashMap;
+use warpbook_model::Allocation;
 use warpbook_model::{DataType, DeviceAddress, ErrorCode, Failure, Variable};
-use warpbook_simulator::Allocation;
 
 pub struct Memory {
     pub device: Box<dyn Device>,

@@ -112,7 +112,7 @@ fn disagreement(client: &mut Client, case: &Path) -> Option<String> {
     let agrees = match (record["expect"].as_str(), &findings[..]) {
         (_, _) if matches!(reply, Reply::Poisoned(_)) => false,
         (Some(kind), [_, ..]) => findings.iter().all(|finding| {
-            finding.kind.name() == kind
+            finding.kind().name() == kind
                 && record["lines"].as_array().unwrap().contains(&lines(finding)[0].into())
         }),
         (None, []) => {
@@ -122,7 +122,7 @@ fn disagreement(client: &mut Client, case: &Path) -> Option<String> {
         }
         _ => false,
     };
-    let found: Vec<_> = findings.iter().map(|finding| (finding.kind, lines(finding))).collect();
+    let found: Vec<_> = findings.iter().map(|finding| (finding.kind(), lines(finding))).collect();
     (!agrees).then(|| format!("{}: {reply:?}, {found:?}", case.display()))
 }
 

@@ -238,7 +238,7 @@ impl Client {
 
     /// Each finding's kind, and the line that it blames.
     pub fn blamed(&mut self) -> Vec<(FindingKind, u32)> {
-        self.findings().iter().map(|finding| (finding.kind, lines(finding)[0])).collect()
+        self.findings().iter().map(|finding| (finding.kind(), lines(finding)[0])).collect()
     }
 
     pub fn output(&self) -> String {

@@ -40,9 +40,13 @@ fn an_invalid_launch_says_what_to_change() {
         let launch = Launch { acknowledge: true, ..launch(kernel, shape, &[x]) };
         let failure = failed(client.ask(Request::Launch(launch.clone())));
         let [finding] = client.findings().try_into().unwrap();
-        assert_eq!((failure.code, finding.kind), (ErrorCode::INVALID_VALUE, FindingKind::InvalidLaunch));
+        assert_eq!((failure.code, finding.kind()), (ErrorCode::INVALID_VALUE, FindingKind::InvalidLaunch));
         assert_eq!(finding.locations[0].place, Place::Rust(launch.site));
-        format!("{}\n  {}", finding.message, finding.cause.unwrap())
+        format!(
+            "{}\n  {}",
+            warpbook_explain::finding(&finding, warpbook_explain::Language::Rust).message,
+            warpbook_explain::finding(&finding, warpbook_explain::Language::Rust).cause.unwrap()
+        )
     });
     insta::assert_snapshot!(refusals.join("\n"));
     assert_eq!(client.run(kernel, Shape { shared_bytes: 47 << 10, ..shape(1, 1) }, &[x]), Reply::Done);
@@ -63,7 +67,11 @@ fn only_a_gpu_runs_out_of_registers_and_a_cap_on_them_cures_it() {
     let reply = client.run(greedy, shape(1, 1024), &[x]);
     if on_gpu() {
         assert_eq!(failed(reply).code, ErrorCode::LAUNCH_OUT_OF_RESOURCES);
-        assert!(client.findings()[0].message.contains("registers"));
+        assert!(
+            warpbook_explain::finding(&client.findings()[0], warpbook_explain::Language::Rust)
+                .message
+                .contains("registers")
+        );
     } else {
         assert_eq!(reply, Reply::Done);
     }
@@ -85,10 +93,16 @@ fn a_failed_assertion_is_one_finding() {
     let kernel = client.define("", "assert(blockIdx.x == 0 || threadIdx.x < 29);");
     assert_eq!(faulted(client.run(kernel, shape(2, 32), &[])).code, ErrorCode::ASSERT);
     let [finding] = client.findings().try_into().unwrap();
-    assert_eq!((finding.kind, lines(&finding), finding.count), (FindingKind::Assert, vec![2], 3));
+    assert_eq!((finding.kind(), lines(&finding), finding.count), (FindingKind::Assert, vec![2], 3));
     let thread = finding.thread.unwrap();
     assert_eq!((thread.block.x, thread.thread.x), (1, 29));
-    assert!(finding.message.contains("threadIdx.x < 29"), "{}", finding.message);
+    assert!(
+        warpbook_explain::finding(&finding, warpbook_explain::Language::Rust)
+            .message
+            .contains("threadIdx.x < 29"),
+        "{}",
+        warpbook_explain::finding(&finding, warpbook_explain::Language::Rust).message
+    );
 }
 
 #[test]
@@ -108,7 +122,7 @@ fn a_bad_address_on_the_bare_device_comes_after_the_acknowledgement() {
         let failure = faulted(client.ask(Request::Read { from: x, bytes: 8 }));
         let reports = client.reports();
         assert_eq!(failure.code, code);
-        assert!(matches!(&reports[0], Report::Finding(finding) if finding.kind == kind), "{reports:?}");
+        assert!(matches!(&reports[0], Report::Finding(finding) if finding.kind() == kind), "{reports:?}");
         if on_gpu() {
             assert!(
                 failure.message.contains("`test`") && failure.message.contains("`:check on`"),

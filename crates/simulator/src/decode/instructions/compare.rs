@@ -6,7 +6,7 @@ use crate::decode::builder::Builder;
 use crate::decode::operands::{PREDICATE, number, ones};
 use crate::decode::{Lowered, UNSUPPORTED};
 use crate::float::{Format, Rounding};
-use crate::lanes::{Halves, Kernel, Value, vector};
+use crate::lanes::{Halves, LaneLoop, Value, vector};
 use std::cmp::Ordering;
 use warpbook_ptx::Type;
 
@@ -39,7 +39,7 @@ const COMPARISONS: [(&str, u8); 18] = [
 
 /// A kernel for a comparison that does not hold for "greater" without holding for "less".
 #[allow(clippy::neg_cmp_op_on_partial_ord, reason = "the negation is what makes a comparison hold for a NaN")]
-fn vectorised(holds: u8, of: Type) -> Option<Kernel> {
+fn vectorised(holds: u8, of: Type) -> Option<LaneLoop> {
     macro_rules! ordered {
         ($type:ty) => {
             match holds {

@@ -6,7 +6,7 @@ use crate::decode::builder::Builder;
 use crate::decode::operands::{B32, number, ones, saturate, words};
 use crate::decode::{Lowered, UNSUPPORTED};
 use crate::float::{Format, Rounding};
-use crate::lanes::{Kernel, vector};
+use crate::lanes::{LaneLoop, vector};
 use warpbook_ptx::{Class, Type};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -29,7 +29,7 @@ fn kind_of(modifier: &str) -> Option<(Kind, Type)> {
     })
 }
 
-fn vectorised(name: &str) -> Option<Kernel> {
+fn vectorised(name: &str) -> Option<LaneLoop> {
     Some(match name {
         "cvt.f32.f32" => vector!(|a: u32| -> u32 { a }),
         "cvt.rn.f32.s32" => vector!(|a: i32| -> f32 { a as f32 }),

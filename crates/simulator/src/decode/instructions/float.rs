@@ -7,7 +7,7 @@ use crate::decode::builder::Builder;
 use crate::decode::operands::{PREDICATE, ones};
 use crate::decode::{Lowered, UNSUPPORTED};
 use crate::float::{self, Format, Rounding};
-use crate::lanes::{Halves, Kernel, Value, vector};
+use crate::lanes::{Halves, LaneLoop, Value, vector};
 use warpbook_ptx::Type;
 
 /// The modifiers that shape an instruction's sources and result.
@@ -72,7 +72,7 @@ fn each_element(
     })
 }
 
-fn vectorised(opcode: &str, format: Format) -> Option<Kernel> {
+fn vectorised(opcode: &str, format: Format) -> Option<LaneLoop> {
     macro_rules! for_type {
         ($float:ty) => {
             match opcode {

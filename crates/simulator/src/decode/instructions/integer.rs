@@ -4,17 +4,17 @@ use crate::code::Flow::Arithmetic;
 use crate::decode::builder::Builder;
 use crate::decode::operands::{B32, number, ones, saturate};
 use crate::decode::{Lowered, UNSUPPORTED};
-use crate::lanes::{Halves, Kernel, Value, vector};
+use crate::lanes::{Halves, LaneLoop, Value, vector};
 use warpbook_ptx::Type;
 
-fn add_wide() -> Kernel {
+fn add_wide() -> LaneLoop {
     vector!(|a: Halves, b: Halves| -> Halves {
         let low = a.low.wrapping_add(b.low);
         Halves { low, high: a.high.wrapping_add(b.high).wrapping_add((low < a.low).into()) }
     })
 }
 
-fn vectorised(opcode: &str, of: Type) -> Option<Kernel> {
+fn vectorised(opcode: &str, of: Type) -> Option<LaneLoop> {
     Some(match (opcode, of.bits, of.is_signed()) {
         ("add", 16 | 32, _) => vector!(|a: u32, b: u32| -> u32 { a.wrapping_add(b) }),
         ("sub", 16 | 32, _) => vector!(|a: u32, b: u32| -> u32 { a.wrapping_sub(b) }),

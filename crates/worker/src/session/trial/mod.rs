@@ -9,7 +9,6 @@ mod script;
 mod stopwatch;
 mod tally;
 
-use super::launch::was_cancelled;
 use super::{Pending, Session};
 use crate::device::{Job, Result, timed_out};
 use crate::library::Kernel;
@@ -25,7 +24,7 @@ use warpbook_model::device::{Launch, StreamId};
 use warpbook_model::profile::{Line, Profile};
 use warpbook_model::trial::{Measurement, Purpose};
 use warpbook_model::{DeviceAddress, ErrorCode, Failure};
-use warpbook_simulator::{Guest, Inspection, Monitor, Progress};
+use warpbook_simulator::{BoundProgram, Inspection, Monitor, Progress};
 
 /// Warp instructions for a trial's profiles. A launch may take half of what is left, or else the least.
 const BUDGET: u64 = 64_000_000;
@@ -216,7 +215,7 @@ impl Session {
         let run = self.memory.device.profile(
             copy,
             Job { kernel, launch, allocations: &self.memory.allocations },
-            Guest { program: &program, bindings: &kernel.module.addresses() },
+            BoundProgram { program: &program, bindings: &kernel.module.addresses() },
             budget,
             &mut Hurried(Watch::new(&kernel.source.name, link, &mut self.reporter, timeout), link),
         );
@@ -224,11 +223,12 @@ impl Session {
         trial.budget = trial.budget.saturating_sub(spent);
         heed(link)?;
         run.map_err(|outcome| {
-            let timeout = timeout.filter(|_| was_cancelled(&outcome.failure, &outcome.findings));
+            let timeout =
+                timeout.filter(|_| outcome.error == Some(warpbook_model::SimulatorError::Cancelled));
             self.reporter.hold(outcome.findings.into_iter().filter(|_| !is_timed));
             let unexplained =
                 || Failure::new(ErrorCode::UNKNOWN, "the simulator stopped, and gave no reason");
-            timeout.map(timed_out).or(outcome.failure).unwrap_or_else(unexplained)
+            timeout.map(timed_out).or(outcome.error.map(crate::device::worded)).unwrap_or_else(unexplained)
         })
     }
 
@@ -254,7 +254,7 @@ impl Session {
         let watch = Watch::new(&kernel.source.name, link, &mut self.reporter, self.settings.launch_timeout);
         let outcome = self.memory.device.drive(job, false, &mut Hurried(watch, link));
         self.reporter.hold(outcome.findings);
-        outcome.failure.map_or(Ok(()), Err)?;
+        outcome.error.map(crate::device::worded).map_or(Ok(()), Err)?;
         self.synchronize(StreamId::default())
     }
 

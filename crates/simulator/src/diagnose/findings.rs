@@ -2,7 +2,7 @@
 
 use crate::execute::Line;
 use rustc_hash::FxHashMap;
-use warpbook_model::{ErrorCode, Failure, Finding, FindingKind, Place};
+use warpbook_model::{ErrorCode, Finding, FindingKind, Place, SimulatorError};
 
 #[derive(Default)]
 pub struct Findings {
@@ -14,10 +14,8 @@ pub struct Findings {
 
 /// The lines, without their columns, in order.
 fn lines(finding: &Finding) -> Vec<(&str, u32)> {
-    // A value's later uses are not a part of what went wrong.
-    let blamed = if finding.kind == FindingKind::Race { 2 } else { 1 };
-    let places = finding.locations.iter().take(blamed).map(|location| &location.place);
-    let mut lines: Vec<_> = places
+    let mut lines: Vec<_> = finding
+        .blamed()
         .filter_map(|place| if let Place::Cuda(at) = place { Some((&*at.file, at.line)) } else { None })
         .collect();
     lines.sort_unstable();
@@ -25,7 +23,7 @@ fn lines(finding: &Finding) -> Vec<(&str, u32)> {
 }
 
 fn is_same_bug(a: &Finding, b: &Finding) -> bool {
-    a.kind == b.kind && a.kernel == b.kernel && lines(a) == lines(b)
+    a.kind() == b.kind() && a.kernel == b.kernel && lines(a) == lines(b)
 }
 
 impl Findings {
@@ -59,31 +57,28 @@ impl Findings {
 
     pub fn warn(&mut self, places: [Line; 2], finding: Finding) {
         let index = self.warnings.iter().position(|earlier| is_same_bug(earlier, &finding));
-        self.known.insert((finding.kind, places), index.unwrap_or(self.warnings.len()));
+        self.known.insert((finding.kind(), places), index.unwrap_or(self.warnings.len()));
         match index {
             Some(index) => self.warnings[index].count += finding.count,
             None => self.warnings.push(finding),
         }
     }
 
-    pub fn finish(self) -> (Vec<Finding>, Option<Failure>) {
+    pub fn finish(self) -> (Vec<Finding>, Option<SimulatorError>) {
         // A read that comes before the write that it races with is uninitialised for that reason alone.
         let racing: Vec<_> = self
             .warnings
             .iter()
-            .filter(|finding| finding.kind == FindingKind::Race)
+            .filter(|finding| finding.kind() == FindingKind::Race)
             .flat_map(lines)
             .collect();
         let is_echo = |finding: &&Finding| {
-            finding.kind == FindingKind::Uninitialized
+            finding.kind() == FindingKind::Uninitialized
                 && lines(finding).iter().any(|line| racing.contains(line))
         };
         let mut findings: Vec<_> =
             self.warnings.iter().filter(|finding| !is_echo(finding)).cloned().collect();
-        let failure = self.error.as_ref().map(|(finding, code)| {
-            Failure::new(*code, format!("in `{}`: {}", finding.kernel, finding.message))
-        });
-        findings.extend(self.error.map(|(finding, _)| finding));
-        (findings, failure)
+        findings.extend(self.error.iter().map(|(finding, _)| finding.clone()));
+        (findings, self.error.map(|(finding, code)| SimulatorError::Fault(finding.into(), code)))
     }
 }

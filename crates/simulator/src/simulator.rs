@@ -1,17 +1,17 @@
 //! The simulated device: its memory, limits and modules, as the host sees them.
 
-use crate::execute::{Device, Limits, Session};
+use crate::execute::{Environment, LaunchState, Limits};
+use crate::loaded::LoadedProgram;
 use crate::memory::{Bytes, Memory, Owner, Storage};
-use crate::module::Module;
-use crate::rehearsal::Stage;
+use crate::rehearsal::MemoryCopy;
 use crate::{
-    Allocation, Guest, Inspection, Launch, Lender, Monitor, Outcome, Program, Rehearsal, Written, hardware,
-    report,
+    BoundProgram, Inspection, LaunchRequest, MemoryView, Monitor, Outcome, Program, Rehearsal, Written,
+    hardware,
 };
 use std::ptr::NonNull;
 use std::sync::Arc;
 use warpbook_model::device::{Limit, Properties};
-use warpbook_model::{DataType, DeviceAddress, ErrorCode, Failure};
+use warpbook_model::{Allocation, DataType, DeviceAddress, ErrorCode, SimulatorError};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Config {
@@ -30,13 +30,13 @@ impl Default for Config {
 
 /// A program loaded on one simulator. It stays loaded for as long as the simulator lives.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct ModuleHandle(pub(crate) u32);
+pub struct ProgramHandle(pub(crate) u32);
 
 /// To reset the device, make a new one.
 pub struct Simulator {
     config: Config,
     memory: Memory,
-    modules: Vec<Arc<Module>>,
+    modules: Vec<Arc<LoadedProgram>>,
     limits: Limits,
     heap_is_fixed: bool,
 }
@@ -62,12 +62,13 @@ impl Simulator {
         bytes: u64,
         element: DataType,
         name: Option<&str>,
-    ) -> Result<DeviceAddress, Failure> {
+    ) -> Result<DeviceAddress, SimulatorError> {
         if bytes == 0 {
             return Ok(DeviceAddress(0));
         }
         let storage = (bytes <= self.free_memory()).then(|| Storage::garbage(bytes)).flatten();
-        let storage = storage.ok_or_else(|| report::out_of_memory(bytes, self.free_memory()))?;
+        let storage =
+            storage.ok_or(SimulatorError::OutOfMemory { wanted: bytes, free: self.free_memory() })?;
         Ok(self.memory.add(storage, Owner::Host, element, name.map(String::from)))
     }
 
@@ -76,10 +77,14 @@ impl Simulator {
     ///
     /// # Safety
     /// The range must stay readable and writable until then, and no Rust reference to it may live meanwhile.
-    pub unsafe fn map_host(&mut self, start: NonNull<u8>, bytes: u64) -> Result<DeviceAddress, Failure> {
+    pub unsafe fn map_host(
+        &mut self,
+        start: NonNull<u8>,
+        bytes: u64,
+    ) -> Result<DeviceAddress, SimulatorError> {
         let address = DeviceAddress(start.as_ptr() as u64);
         if bytes == 0 || !self.memory.is_vacant(address.0, bytes) {
-            return Err(Failure::invalid_value("the host memory is empty, or is mapped already"));
+            return Err(SimulatorError::InvalidRange { address, bytes });
         }
         // SAFETY: the caller's promise.
         let storage = Storage::initialised(unsafe { Bytes::borrowed(start, bytes as usize) });
@@ -92,11 +97,11 @@ impl Simulator {
     }
 
     /// Freeing the null address does nothing.
-    pub fn free(&mut self, address: DeviceAddress) -> Result<(), Failure> {
+    pub fn free(&mut self, address: DeviceAddress) -> Result<(), SimulatorError> {
         match self.memory.owner_at(address.0) {
             Some(Owner::Host | Owner::Mapped) => self.memory.remove(address.0, None),
             None if address.0 == 0 => {}
-            _ => return Err(report::bad_host_free(&self.memory, address.0)),
+            _ => return Err(SimulatorError::InvalidRange { address, bytes: 0 }),
         }
         Ok(())
     }
@@ -110,12 +115,12 @@ impl Simulator {
         self.config.memory.saturating_sub(self.memory.used)
     }
 
-    fn range(&self, at: DeviceAddress, len: u64) -> Result<(&Storage, u64), Failure> {
+    fn range(&self, at: DeviceAddress, len: u64) -> Result<(&Storage, u64), SimulatorError> {
         let found = self.memory.region(at.0).and_then(|region| {
             let offset = at.0 - region.allocation.address.0;
             Some((region.storage.as_deref()?, offset)).filter(|_| len <= region.allocation.bytes - offset)
         });
-        found.ok_or_else(|| report::bad_host_range(&self.memory, at.0, len))
+        found.ok_or(SimulatorError::InvalidRange { address: at, bytes: len })
     }
 
     /// Changes what counts as initialised in the region that holds `at`.
@@ -127,7 +132,7 @@ impl Simulator {
         }
     }
 
-    pub fn read(&self, from: DeviceAddress, into: &mut [u8]) -> Result<(), Failure> {
+    pub fn read(&self, from: DeviceAddress, into: &mut [u8]) -> Result<(), SimulatorError> {
         if !into.is_empty() {
             let (storage, offset) = self.range(from, into.len() as u64)?;
             storage.bytes.read(offset as usize, into);
@@ -136,12 +141,12 @@ impl Simulator {
     }
 
     /// A large write may come in pieces.
-    pub fn write(&mut self, to: DeviceAddress, from: &[u8]) -> Result<(), Failure> {
+    pub fn write(&mut self, to: DeviceAddress, from: &[u8]) -> Result<(), SimulatorError> {
         self.fill(to, 1, from)
     }
 
     /// Writes `count` copies of `pattern`.
-    pub fn fill(&mut self, to: DeviceAddress, count: u64, pattern: &[u8]) -> Result<(), Failure> {
+    pub fn fill(&mut self, to: DeviceAddress, count: u64, pattern: &[u8]) -> Result<(), SimulatorError> {
         let len = count.saturating_mul(pattern.len() as u64);
         if len == 0 {
             return Ok(());
@@ -159,7 +164,7 @@ impl Simulator {
     }
 
     /// What was uninitialised stays so in the copy.
-    pub fn copy(&mut self, to: DeviceAddress, from: DeviceAddress, bytes: u64) -> Result<(), Failure> {
+    pub fn copy(&mut self, to: DeviceAddress, from: DeviceAddress, bytes: u64) -> Result<(), SimulatorError> {
         if bytes == 0 {
             return Ok(());
         }
@@ -179,14 +184,14 @@ impl Simulator {
     }
 
     /// As in CUDA, the heap's size cannot be set once a kernel that uses `malloc` has been launched.
-    pub fn set_limit(&mut self, limit: Limit, value: u64) -> Result<(), Failure> {
+    pub fn set_limit(&mut self, limit: Limit, value: u64) -> Result<(), SimulatorError> {
         match limit {
-            Limit::MallocHeapSize if self.heap_is_fixed => return Err(report::heap_is_fixed()),
+            Limit::MallocHeapSize if self.heap_is_fixed => return Err(SimulatorError::HeapIsFixed),
             Limit::MallocHeapSize if value > self.free_memory() => {
-                return Err(report::out_of_memory(value, self.free_memory()));
+                return Err(SimulatorError::OutOfMemory { wanted: value, free: self.free_memory() });
             }
             Limit::StackSize if value > hardware::MAX_LOCAL_BYTES.into() => {
-                return Err(Failure::invalid_value("a thread's stack cannot be larger than 512 KiB"));
+                return Err(SimulatorError::StackTooLarge { limit: hardware::MAX_LOCAL_BYTES.into() });
             }
             _ => self.limits[limit] = value,
         }
@@ -199,30 +204,28 @@ impl Simulator {
         &mut self,
         program: &Arc<Program>,
         bindings: &[(&str, DeviceAddress)],
-    ) -> Result<ModuleHandle, Failure> {
+    ) -> Result<ProgramHandle, SimulatorError> {
         let room = self.free_memory();
-        let module = Module::load(self.modules.len(), program, bindings, &mut self.memory, room)?;
-        let handle = ModuleHandle(module.index);
+        let module = LoadedProgram::load(self.modules.len(), program, bindings, &mut self.memory, room)?;
+        let handle = ProgramHandle(module.index);
         self.modules.push(Arc::new(module));
         Ok(handle)
     }
 
     /// Where a module keeps a variable, and its size. Another module can be bound to that address.
-    pub fn variable(&self, module: ModuleHandle, symbol: &str) -> Option<(DeviceAddress, u64)> {
+    pub fn variable(&self, module: ProgramHandle, symbol: &str) -> Option<(DeviceAddress, u64)> {
         let module = self.modules.get(module.0 as usize)?;
         let index = module.variable_index(symbol)?;
         Some((module.addresses[index], module.program.variables()[index].size))
     }
 
     /// Writes a variable's initial value, with the addresses of this module's variables and functions in it.
-    pub fn initialise(&mut self, module: ModuleHandle, symbol: &str) -> Result<(), Failure> {
+    pub fn initialise(&mut self, module: ProgramHandle, symbol: &str) -> Result<(), SimulatorError> {
         let found = self
             .modules
             .get(module.0 as usize)
             .and_then(|module| Some((module, module.variable_index(symbol)?)));
-        let (module, index) = found.ok_or_else(|| {
-            Failure::new(ErrorCode::INVALID_SYMBOL, format!("there is no variable `{symbol}`"))
-        })?;
+        let (module, index) = found.ok_or_else(|| SimulatorError::NoSuchVariable(symbol.into()))?;
         self.write(module.addresses[index], &module.initial_bytes(index)?)
     }
 
@@ -230,8 +233,8 @@ impl Simulator {
     /// mismatched barriers pass; a bad address never does.
     pub fn launch(
         &mut self,
-        module: ModuleHandle,
-        launch: &Launch,
+        module: ProgramHandle,
+        launch: &LaunchRequest,
         checks: bool,
         monitor: &mut dyn Monitor,
     ) -> Outcome {
@@ -239,8 +242,8 @@ impl Simulator {
             self.modules.get(module.0 as usize).and_then(|module| module.program.kernel(launch.entry));
         self.heap_is_fixed |= kernel.is_some_and(|kernel| kernel.uses_heap);
         let device =
-            Device { modules: &self.modules, limits: self.limits, threads: self.config.threads, checks };
-        let mut session = Session::new(monitor);
+            Environment { modules: &self.modules, limits: self.limits, threads: self.config.threads, checks };
+        let mut session = LaunchState::new(monitor);
         let stop = session.launch(device, &mut self.memory, module.0, launch).err();
         session.outcome(stop)
     }
@@ -249,28 +252,28 @@ impl Simulator {
     /// track of what it initialises, so there is no need for [`Rehearsal::record_writes`].
     pub fn rehearse(
         &self,
-        guest: Guest,
-        launch: &Launch,
+        bound: BoundProgram,
+        launch: &LaunchRequest,
         budget: Option<u64>,
         monitor: &mut dyn Monitor,
     ) -> Rehearsal {
-        let stage = Stage { lender: self, memory: self.memory.lazy_copy(), modules: self.modules.clone() };
-        stage.rehearse(guest, launch, budget, monitor)
+        let stage = MemoryCopy { view: self, memory: self.memory.lazy_copy(), modules: self.modules.clone() };
+        stage.rehearse(bound, launch, budget, monitor)
     }
 
-    /// A copy of this simulator's memory to count launches on, with this simulator as its lender.
+    /// A copy of this simulator's memory to count launches on, with this simulator as its view.
     pub fn inspection(&self) -> Inspection {
-        Inspection { memory: self.memory.lazy_copy(), modules: self.modules.clone(), guests: Vec::new() }
+        Inspection { memory: self.memory.lazy_copy(), modules: self.modules.clone(), own_modules: Vec::new() }
     }
 }
 
-impl Lender for Simulator {
+impl MemoryView for Simulator {
     fn allocations(&self) -> Vec<Allocation> {
         self.memory.regions().map(|region| region.allocation.clone()).collect()
     }
 
-    fn read(&self, from: DeviceAddress, into: &mut [u8]) -> Result<(), Failure> {
-        Simulator::read(self, from, into)
+    fn read(&self, from: DeviceAddress, into: &mut [u8]) -> Result<(), ErrorCode> {
+        Simulator::read(self, from, into).map_err(|error| error.code())
     }
 
     fn written(&self, allocation: DeviceAddress) -> Option<&Written> {

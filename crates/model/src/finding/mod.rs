@@ -1,6 +1,12 @@
-//! A bug seen while a kernel ran.
+//! A bug seen while a kernel ran, as data. The `explain` crate words it.
 
-use crate::Dim3;
+mod bug;
+mod evidence;
+
+pub use bug::Bug;
+pub use evidence::*;
+
+use crate::{Dim3, Shape};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -76,11 +82,27 @@ pub enum Place {
     Rust(Site),
 }
 
+/// The part that a location plays in its finding.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Label {
+    /// Where the bug itself happens.
+    Bug,
+    /// The earlier of the two accesses in a race.
+    EarlierAccess,
+    /// Where the memory was freed.
+    Freed,
+    /// Where an uninitialised value comes to matter.
+    GarbageUsed,
+    /// This many threads wait here.
+    Waiting(u64),
+    /// Worded by the host's side. May be empty.
+    Text(String),
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Location {
     pub place: Place,
-    /// What happened there, such as "thread 3 writes `s[3]`". May be empty.
-    pub label: String,
+    pub label: Label,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -89,29 +111,34 @@ pub struct ThreadId {
     pub thread: Dim3,
 }
 
-/// What a picture of a race needs: both threads, whether each writes, and the element that they share.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct RacePair {
-    /// As the message names them: "thread (3, 0)", and then " of block 1" if there are several blocks.
-    pub threads: [String; 2],
-    pub writes: [bool; 2],
-    pub element: String,
-}
-
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Finding {
-    pub kind: FindingKind,
+    pub bug: Bug,
     /// The kernel's name as the learner wrote it.
     pub kernel: String,
-    /// Who did what to which memory, in the learner's terms, with code in backticks.
-    pub message: String,
-    /// The likely cause and its fix, where the evidence shows one.
-    pub cause: Option<String>,
     /// The line to blame comes first. A race has both.
     pub locations: Vec<Location>,
     /// The first thread seen to hit the bug.
     pub thread: Option<ThreadId>,
+    /// The shape of that thread's launch, which says how many dimensions its indices have.
+    pub shape: Option<Shape>,
     /// How many times it was seen.
     pub count: u64,
-    pub race: Option<RacePair>,
+}
+
+impl Finding {
+    /// A bug seen once, in no thread in particular.
+    pub fn new(bug: Bug, kernel: impl Into<String>, locations: Vec<Location>) -> Self {
+        Self { bug, kernel: kernel.into(), locations, thread: None, shape: None, count: 1 }
+    }
+
+    pub fn kind(&self) -> FindingKind {
+        self.bug.kind()
+    }
+
+    /// The locations that are at fault. The others only help to explain.
+    pub fn blamed(&self) -> impl Iterator<Item = &Place> {
+        let count = if self.kind() == FindingKind::Race { 2 } else { 1 };
+        self.locations.iter().take(count).map(|location| &location.place)
+    }
 }

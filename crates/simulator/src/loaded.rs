@@ -4,9 +4,9 @@ use crate::Program;
 use crate::code::Symbol;
 use crate::memory::{Bytes, Memory, Owner, Storage, address};
 use std::sync::Arc;
-use warpbook_model::{DeviceAddress, ErrorCode, Failure};
+use warpbook_model::{DeviceAddress, SimulatorError};
 
-pub struct Module {
+pub struct LoadedProgram {
     /// Its place among the device's modules, which its function pointers carry.
     pub index: u32,
     pub program: Arc<Program>,
@@ -14,7 +14,7 @@ pub struct Module {
     pub addresses: Vec<DeviceAddress>,
 }
 
-impl Module {
+impl LoadedProgram {
     /// Allocates at most `room` bytes.
     pub fn load(
         index: usize,
@@ -22,13 +22,13 @@ impl Module {
         bindings: &[(&str, DeviceAddress)],
         memory: &mut Memory,
         room: u64,
-    ) -> Result<Self, Failure> {
+    ) -> Result<Self, SimulatorError> {
         let bound =
             |symbol: &str| bindings.iter().find(|(name, _)| *name == symbol).map(|&(_, address)| address);
         let unbound =
             || program.variables().iter().enumerate().filter(|(_, variable)| bound(&variable.name).is_none());
         let needed = unbound().fold(0u64, |sum, (_, variable)| sum.saturating_add(variable.size));
-        let no_room = || crate::report::out_of_memory(needed, room);
+        let no_room = || SimulatorError::OutOfMemory { wanted: needed, free: room };
         if needed > room {
             return Err(no_room());
         }
@@ -69,15 +69,15 @@ impl Module {
         }
     }
 
-    pub fn initial_bytes(&self, index: usize) -> Result<Vec<u8>, Failure> {
+    pub fn initial_bytes(&self, index: usize) -> Result<Vec<u8>, SimulatorError> {
         let variable = &self.program.variables()[index];
         variable
             .initial_bytes(|place| self.address(*self.program.code.symbols.get(&place.symbol)?))
             .ok_or_else(|| {
-                Failure::new(
-                    ErrorCode::INVALID_PTX,
-                    format!("the initial value of `{}` names an unknown symbol", variable.name),
-                )
+                SimulatorError::InvalidPtx(format!(
+                    "the initial value of `{}` names an unknown symbol",
+                    variable.name
+                ))
             })
     }
 }
