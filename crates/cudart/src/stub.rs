@@ -24,6 +24,18 @@ const SIMULATOR: &str = concat!(
 );
 const GPU: &str = include_str!("../stub/gpu.cpp");
 
+/// What every companion starts with. An object for a GPU may be linked by g++, with no stub to describe it to.
+const COMPANION: &str = "
+typedef void (*Callback)(void**);
+void** __cudaRegisterFatBinary(void*);
+void** __warpbook_register_unit(const char*, const char*, int);
+__attribute__((weak)) void __warpbook_describe_unit(void**, const char*, const char*, int);
+static inline void** describe(void** unit, int is_relocatable) {
+    if (__warpbook_describe_unit) __warpbook_describe_unit(unit, ptx, debug_ptx, is_relocatable);
+    return unit;
+}
+";
+
 pub struct Stub {
     pub source: String,
     /// The functions that the linker must `--wrap`.
@@ -143,11 +155,18 @@ impl Stub {
     }
 }
 
-/// The C that is joined to an object for the simulator, and that gives the server both builds of its PTX.
+/// The C that is joined to an object, and that gives the server both builds of its PTX.
 ///
-/// The object must be compiled with `__cudaRegisterFatBinary` defined as `register`. A relocatable one calls a
-/// function that is named after its `module_id` instead, which nvcc's device link would otherwise define.
-pub fn companion(register: &str, module_id: Option<&str>, ptx: &Path, debug_ptx: &Path) -> String {
+/// The object must be compiled with `__cudaRegisterFatBinary` defined as `register`. A relocatable one calls
+/// `__cudaRegisterLinkedBinary<module_id>` instead, which nvcc's device link defines. For the simulator that
+/// function is defined here. For a GPU, the two must be joined with the linker's `--wrap` of that name.
+pub fn companion(
+    register: &str,
+    module_id: Option<&str>,
+    ptx: &Path,
+    debug_ptx: &Path,
+    is_simulator: bool,
+) -> String {
     let embed = |label: &str, path: &Path| {
         let assembly =
             format!(".pushsection .rodata\n{label}: .incbin {}\n.byte 0\n.popsection", c_path(path));
@@ -156,19 +175,29 @@ pub fn companion(register: &str, module_id: Option<&str>, ptx: &Path, debug_ptx:
             c_string(assembly.as_bytes())
         )
     };
-    let function = match module_id {
-        None => format!(
-            "void** {register}(void* binary) {{ return __warpbook_register_unit(ptx, debug_ptx, 0); }}"
+    let functions = match (module_id.map(|id| format!("__cudaRegisterLinkedBinary{id}")), is_simulator) {
+        (None, true) => {
+            format!(
+                "void** {register}(void* binary) {{ return __warpbook_register_unit(ptx, debug_ptx, 0); }}"
+            )
+        }
+        (Some(name), true) => {
+            format!("void {name}(Callback add) {{ add(__warpbook_register_unit(ptx, debug_ptx, 1)); }}")
+        }
+        (None, false) => format!(
+            "void** {register}(void* binary) {{ return describe(__cudaRegisterFatBinary(binary), 0); }}"
         ),
-        Some(id) => format!(
-            "void __cudaRegisterLinkedBinary{id}(void (*add)(void**)) {{ add(__warpbook_register_unit(ptx, debug_ptx, 1)); }}"
+        (Some(name), false) => format!(
+            "static Callback original;
+            static void add(void** unit) {{ original(describe(unit, 1)); }}
+            void __real_{name}(Callback, void*, void*, void (*)(void*));
+            void __wrap_{name}(Callback callback, void* binary, void* id, void (*keep)(void*)) {{
+                original = callback;
+                __real_{name}(add, binary, id, keep);
+            }}"
         ),
     };
-    format!(
-        "{}{}void** __warpbook_register_unit(const char*, const char*, int);\n{function}\n",
-        embed("ptx", ptx),
-        embed("debug_ptx", debug_ptx)
-    )
+    format!("{}{}{COMPANION}{functions}\n", embed("ptx", ptx), embed("debug_ptx", debug_ptx))
 }
 
 #[cfg(test)]

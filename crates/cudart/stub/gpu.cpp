@@ -59,6 +59,9 @@ cudaError_t report(Request& request, cudaError_t result) {
 
 extern "C" {
 
+// Each object calls this as it registers itself, with both builds of its PTX.
+void __warpbook_describe_unit(void**, const char*, const char*, int) {}
+
 cudaError_t __real_cudaDeviceSynchronize();
 cudaError_t __real___cudaLaunchKernel(cudaKernel_t, dim3, dim3, void**, size_t, cudaStream_t);
 

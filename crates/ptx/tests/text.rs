@@ -161,7 +161,7 @@ proptest! {
     #![proptest_config(ProptestConfig { failure_persistence: None, cases: 2000, ..ProptestConfig::default() })]
 
     #[test]
-    fn damaged_text_is_read_and_copied_whole(at: prop::sample::Index, cut in 0..60usize, inserted in "[][{}();,=@:\"/*.é0a-z \n]{0,4}") {
+    fn damaged_text_is_read_and_copied_whole(at: prop::sample::Index, cut in 0..60usize, inserted in r#"[\[\]{}();,=@:"/*.é0a-z \n]{0,4}"#) {
         let at = at.index(MODULE.len());
         let text = [&MODULE[..at], &inserted, &MODULE[MODULE.len().min(at + cut)..]].concat();
         prop_assert_eq!(&ptx::relocate_variables(&text, &HashMap::new()), &text);

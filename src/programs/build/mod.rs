@@ -1,6 +1,6 @@
 //! Builds objects and programs with nvcc, for one device.
 //!
-//! Each source is compiled on its own. For the simulator it is also compiled with `-G`, and both texts of PTX are
+//! Each source is compiled on its own. CUDA is also compiled with `-G`, and both texts of PTX are
 //! joined to its object, so that they travel through archives and later links. A program is linked with the stub of
 //! `warpbook_cudart`: in place of the runtime for the simulator, and in front of it for a GPU.
 
@@ -232,8 +232,8 @@ impl Job<'_> {
                 ["lineinfo", "-generate-line-info", "G", "-device-debug"].contains(&&*flag.name)
                     || (needs.newer_dialect && flag.name == "std")
             };
-            let mut nvcc = self
-                .nvcc(|flag| flag.name != "l" && !is_implied(flag) && !(for_simulator && is_keeping(flag)));
+            let mut nvcc =
+                self.nvcc(|flag| flag.name != "l" && !is_implied(flag) && !(is_cuda && is_keeping(flag)));
             nvcc.args(self.invocation.language.iter().flat_map(|language| ["-x", language]));
             nvcc.args(needs.newer_dialect.then_some("-std=c++17"))
                 .arg("-isystem")
@@ -264,7 +264,7 @@ impl Job<'_> {
         let mut first = nvcc(self.invocation.has(&["G", "device-debug"]));
         let lines = if self.invocation.has(&["g", "debug"]) { "-g" } else { "-g1" };
         first.args(["-c", "-Xcompiler", &format!("{lines},-fno-optimize-sibling-calls"), "-o"]);
-        if !for_simulator {
+        if !is_cuda {
             return self.run(first.arg(&object));
         }
         let register =
@@ -277,8 +277,14 @@ impl Job<'_> {
             .arg(format!("-Xcompiler=-D__cudaRegisterFatBinary={register}"))
             .args(["--keep", "--keep-dir"])
             .arg(&kept);
-        let [log, _] =
-            both(|| self.run(&mut first), || self.run(nvcc(true).args(["-ptx", "-o"]).arg(&debug_ptx)))?;
+        // A GPU runs the program without its PTX, which only rehearsals need.
+        let debug_build = || match self.run(nvcc(true).args(["-ptx", "-o"]).arg(&debug_ptx)) {
+            Err(Failed::Log(_) | Failed::Machine(_)) if !for_simulator => {
+                Ok(fs::write(&debug_ptx, "").map(|()| String::new())?)
+            }
+            outcome => outcome,
+        };
+        let [log, _] = both(|| self.run(&mut first), debug_build)?;
         let kept: Vec<_> = fs::read_dir(&kept)?.flatten().map(|entry| entry.path()).collect();
         let find = |extension: &str| {
             let found = kept.iter().find(|path| path.extension().is_some_and(|it| it == extension));
@@ -289,12 +295,24 @@ impl Job<'_> {
             })
         };
         let module_id = if is_relocatable { Some(fs::read_to_string(find("module_id")?)?) } else { None };
+        let ptx = match find("ptx") {
+            Ok(ptx) if fs::metadata(&debug_ptx)?.len() > 0 => ptx,
+            Err(missing) if for_simulator => return Err(missing),
+            _ => fs::write(&debug_ptx, "").map(|()| &debug_ptx)?,
+        };
+        let module_id = module_id.as_deref();
         fs::write(
             &companion,
-            warpbook_cudart::companion(&register, module_id.as_deref(), find("ptx")?, &debug_ptx),
+            warpbook_cudart::companion(&register, module_id, ptx, &debug_ptx, for_simulator),
         )?;
+        let wrap = module_id
+            .filter(|_| !for_simulator)
+            .map(|id| format!("-Wl,--wrap=__cudaRegisterLinkedBinary{id}"));
         self.run(
-            Command::new("gcc").args(["-r", "-nostdlib", "-fPIC", "-o"]).args([&object, &bare, &companion]),
+            Command::new("gcc")
+                .args(wrap)
+                .args(["-r", "-nostdlib", "-fPIC", "-o"])
+                .args([&object, &bare, &companion]),
         )?;
         if self.invocation.has(&["keep", "save-temps"]) {
             let to = Path::new(self.invocation.values("keep-dir").last().unwrap_or("."));
