@@ -35,9 +35,36 @@ pip_install() {
     --no-input --timeout 30 --retries 2 --only-binary :all: -r "$here/$1"
 }
 
+pip_failed() {
+  echo "$1 could not be installed for $("$prefix/bin/python" --version). pip's error above says why."
+}
+
+minor_version() {
+  "$1" -c 'import sys; print(sys.version_info.minor)' 2>/dev/null || echo 0
+}
+
+is_own_prefix() {
+  [ "$(cat "$prefix/share/warpbook/prefix")" = own ]
+}
+
+# An environment that works is kept, with whatever its user has added. One that never got as far as JupyterLab
+# moves to a newer Python.
+needs_environment() {
+  "$prefix/bin/python" -m pip --version >/dev/null 2>&1 || return 0
+  is_own_prefix && [ ! -x "$prefix/bin/jupyter-lab" ] &&
+    [ "$(minor_version python3)" -gt "$(minor_version "$prefix/bin/python")" ]
+}
+
 make_environment() {
+  # venv would keep the links to an earlier Python, even one that is gone.
+  if is_own_prefix || [ ! -e "$prefix/bin/python" ]; then
+    rm -f "$prefix"/bin/python "$prefix"/bin/python3 "$prefix"/bin/python3.*
+  fi
+  rm -f "$prefix"/share/warpbook/done-*.txt
+  hash -r
   command -v python3 >/dev/null || fail "python3 was not found. Install Python 3.10 or later."
-  python3 -c 'import sys; sys.exit(sys.version_info < (3, 10))' || fail "$(python3 --version) is older than 3.10."
+  [ "$(minor_version python3)" -ge 10 ] || fail "$(python3 --version) is older than 3.10."
+  if is_own_prefix; then rm -rf "$prefix"/lib/python3.*; fi
   python3 -m venv "$prefix" >/dev/null 2>&1 && return
   # Debian's Python has no ensurepip unless python3-venv is installed.
   python3 -m venv --without-pip "$prefix" && python3 -m pip --python "$prefix/bin/python" install --quiet pip
@@ -58,16 +85,17 @@ if [ ! -e "$prefix/share/warpbook/prefix" ]; then
 fi
 
 echo "==> Python environment in $prefix"
-if ! "$prefix/bin/python" -m pip --version >/dev/null 2>&1; then
-  rm -f "$prefix"/share/warpbook/done-*.txt
+if needs_environment; then
   make_environment || fail "this Python has neither venv nor pip. On Debian and Ubuntu they are in python3-venv."
 fi
+[ "$(minor_version "$prefix/bin/python")" -ge 10 ] ||
+  fail "the environment in $prefix has $("$prefix/bin/python" --version), and warpbook needs 3.10 or later."
 
-mend_wheels || fail "a damaged wheel could not be installed again. Check the network, and run this again."
+mend_wheels || fail "$(pip_failed "A damaged wheel")"
 
 echo "==> JupyterLab"
 [ -x "$prefix/bin/jupyter-lab" ] || rm -f "$prefix/share/warpbook/done-jupyter.txt"
-once jupyter.txt pip_install jupyter.txt || fail "JupyterLab could not be installed. Check the network, and run this again."
+once jupyter.txt pip_install jupyter.txt || fail "$(pip_failed JupyterLab)"
 
 echo "==> NVIDIA's CUDA compilers (under NVIDIA's licence)"
 for wheel in nvrtc nvcc runtime cccl nvdisasm; do
@@ -75,11 +103,11 @@ for wheel in nvrtc nvcc runtime cccl nvdisasm; do
   [ -e "$1" ] || rm -f "$prefix/share/warpbook/done-cuda.txt"
 done
 once cuda.txt pip_install cuda.txt ||
-  echo "    They could not be installed. A CUDA toolkit on this machine will be used, if there is one."
+  echo "    $(pip_failed They) A CUDA toolkit on this machine will be used, if there is one."
 
 echo "==> Rust and a C++ compiler"
 if [ ! -x "$prefix/toolchain/bin/rustc" ]; then
   rm -rf "$prefix/toolchain/conda-meta" "$prefix/share/warpbook/done-toolchain.py"
 fi
 once toolchain.py "$prefix/bin/python" "$here/toolchain.py" "$prefix/toolchain" ||
-  fail "the compilers could not be installed. Check the network, and run this again."
+  fail "the compilers could not be installed. The error above says why."
