@@ -12,6 +12,14 @@ def kernelspec(tmp_path_factory):
     os.environ["JUPYTER_PATH"] = str(prefix / "share/jupyter")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def outside_the_checkout(tmp_path_factory):
+    """What a test's processes write into their current folder must not land among the sources."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(tmp_path_factory.mktemp("current"))
+        yield
+
+
 @pytest.fixture(scope="module")
 def shared_kernel(tmp_path_factory):
     with Kernel(tmp_path_factory.mktemp("notebook")) as kernel:

@@ -17,5 +17,15 @@ ruff check .
 ruff format --check .
 mypy
 
+# Every file but git's, cargo's and Python's own, with its time.
+list_checkout() {
+  find . \( -name .git -o -name target -o -name __pycache__ -o -name .pytest_cache \) -prune -o ! -type d -printf '%p %T@\n' | sort
+}
+before=$(mktemp)
+trap 'rm -f "$before"' EXIT
+list_checkout >"$before"
+
 cargo test --release --locked --workspace
 WARPBOOK_BIN=$prefix/bin/warpbook pytest --numprocesses=2 --dist=loadfile "$@"
+
+list_checkout | diff "$before" - || { echo "These files of the checkout changed while the tests ran." >&2; exit 1; }

@@ -84,7 +84,8 @@ def test_every_notebook_has_a_source():
 
 @pytest.mark.parametrize("tool", ["nbconvert", "papermill"])
 def test_jupyter_tools_run_a_notebook(tool, tmp_path):
-    given, made = ROOT / "notebooks" / f"{SOURCES[0].stem}.ipynb", tmp_path / "made.ipynb"
+    # The lesson writes a file into the folder that it runs in.
+    given, made = shutil.copy(ROOT / "notebooks" / f"{SOURCES[0].stem}.ipynb", tmp_path), tmp_path / "made.ipynb"
     arguments = ["--to=notebook", "--execute", "--output", made, given] if tool == "nbconvert" else [given, made]
     ran = subprocess.run([sys.executable, "-m", tool, *arguments], env={**os.environ, "WARPBOOK_DEVICE": "sim"})
     # papermill runs past an expected error, and then fails for it all the same.

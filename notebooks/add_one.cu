@@ -1,3 +1,0 @@
-__global__ void add_one(float* x) {
-    x[threadIdx.x] += 1;
-}
