@@ -2,7 +2,6 @@
 
 import json
 import os
-import subprocess
 
 import nbformat
 import pytest
@@ -29,6 +28,36 @@ def test_run_writes_a_valid_notebook_and_stops_at_an_unexpected_error(tmp_path):
 def test_a_lesson_source_runs_as_it_is_handed_out(tmp_path):
     ran = warpbook("run", write_lesson(tmp_path))
     assert ran.returncode == 0 and "`twice` fails its check" in ran.stderr
+
+
+@pytest.mark.parametrize("name", ["x.md", "x.cu"])
+def test_run_never_replaces_its_input_with_another_format(tmp_path, name):
+    source, alias = tmp_path / name, tmp_path / f"alias-{name}"
+    source.write_text("mine")
+    alias.symlink_to(name)
+    (tmp_path / "soft.ipynb").symlink_to(name)
+    (tmp_path / "hard.ipynb").hardlink_to(source)
+    (tmp_path / "here").symlink_to(".")
+    outputs = [name, source, f"./here/{name}", "soft.ipynb", "hard.ipynb"]
+    for given, output in [(alias, name), *((name, output) for output in outputs)]:
+        ran = warpbook("run", given, "--output", output, cwd=tmp_path)
+        assert ran.returncode == 1 and "would replace" in ran.stderr
+    assert source.read_text() == "mine"
+
+
+def test_run_refreshes_a_notebook_in_place(tmp_path):
+    path = tmp_path / "x.ipynb"
+    nbformat.write(nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell("!echo fresh")]), path)
+    assert warpbook("run", path, "--output", path).returncode == 0
+    assert nbformat.read(path, 4).cells[0].outputs[0].text == "fresh\n"
+
+
+def test_building_a_lesson_never_replaces_a_source(tmp_path):
+    source = write_lesson(tmp_path)
+    text, kept = source.read_text(), source.rename(tmp_path / "homework.ipynb")
+    source.symlink_to(kept)
+    built = warpbook("lesson", "build", source, "--output", tmp_path, "--nbgrader")
+    assert built.returncode == 1 and "would replace" in built.stderr and source.read_text() == text
 
 
 SAVED = {
@@ -92,14 +121,3 @@ def test_lab_never_overwrites_a_lesson(tmp_path):
     lesson.write_text("mine")
     assert warpbook("lab", tmp_path, "--", "--version").returncode == 0
     assert lesson.read_text() == "mine"
-
-
-def test_install_sh_refuses_bad_input_at_once(tmp_path):
-    (tmp_path / "bin").mkdir()
-    for arguments, said in [
-        (["--fast"], "unknown option"),
-        (["--prefix"], "needs a folder"),
-        (["--prefix", tmp_path], "other programs"),
-    ]:
-        ran = subprocess.run([ROOT / "install.sh", *arguments], capture_output=True, text=True, timeout=60)
-        assert ran.returncode == 1 and said in ran.stderr

@@ -3,6 +3,7 @@
 use super::batch::{Jobs, print, status};
 use crate::course::runner::share;
 use crate::course::{Lesson, Marks, Sheet, Submission};
+use crate::notebook::has_extension;
 use anyhow::{Context, Result, ensure};
 use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
@@ -43,7 +44,7 @@ fn search(folder: &Path, found: &mut Vec<PathBuf>) {
     for entry in entries.iter().filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b".")) {
         if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
             search(&entry.path(), found);
-        } else if entry.path().extension().is_some_and(|extension| extension.eq_ignore_ascii_case("ipynb")) {
+        } else if has_extension(&entry.path(), "ipynb") {
             found.push(entry.path());
         }
     }

@@ -3,7 +3,7 @@
 use super::batch::{Jobs, print, status};
 use crate::course::runner::{Runner, share};
 use crate::course::{self, Lesson};
-use crate::notebook::Notebook;
+use crate::notebook::{Notebook, protect_source};
 use anyhow::{Context, Result};
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -55,8 +55,12 @@ fn prove(lesson: &Lesson, runner: &mut Runner, verbose: bool) -> Result<bool> {
 }
 
 impl Build {
+    fn path(&self, lesson: &Lesson) -> PathBuf {
+        self.output.join(format!("{}.ipynb", lesson.name))
+    }
+
     fn one(&self, lesson: &Lesson, runner: &mut Runner) -> Result<()> {
-        let path = self.output.join(format!("{}.ipynb", lesson.name));
+        let path = self.path(lesson);
         let notebook = match self {
             Self { nbgrader: true, .. } => course::for_nbgrader(lesson),
             Self { keep_outputs: true, .. } => course::with_outputs_of(lesson, &Notebook::read(&path)?)?,
@@ -69,6 +73,9 @@ impl Build {
     /// One lesson runs at a time, so that none disturbs the timings of another.
     fn all(&self) -> Result<bool> {
         let lessons = Lesson::read_all(&self.sources)?;
+        for source in lessons.iter().filter_map(|lesson| lesson.file.as_ref()) {
+            lessons.iter().try_for_each(|lesson| protect_source(source, &self.path(lesson)))?;
+        }
         std::fs::create_dir_all(&self.output)
             .with_context(|| format!("cannot make {}", self.output.display()))?;
         let built = share(&lessons, 1, |lesson, runner| {

@@ -2,7 +2,7 @@
 
 use crate::course::{self, Lesson};
 use crate::explain::without_colours;
-use crate::notebook::{Cell, Kind, Notebook};
+use crate::notebook::{Cell, Kind, Notebook, has_extension, protect_source};
 use crate::output::{Bundle, CellError, Frontend, MACHINE_FAULT, Output, Stream, Typed};
 use crate::session::Session;
 use anyhow::{Context, Result};
@@ -151,18 +151,19 @@ unsafe fn run_program(file: &Path, output: Option<&Path>) -> Result<ExitCode> {
 ///
 /// No other thread may exist.
 pub unsafe fn run(arguments: Arguments) -> Result<ExitCode> {
+    if let Some(output) = &arguments.output {
+        protect_source(&arguments.file, output)?;
+    }
     let output = arguments.output.map(std::path::absolute).transpose()?;
     if let Some(folder) = output.as_ref().and_then(|output| output.parent()) {
         anyhow::ensure!(folder.is_dir(), "cannot write the output: there is no folder {}", folder.display());
     }
-    if arguments.file.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("cu")) {
+    if has_extension(&arguments.file, "cu") {
         // SAFETY: promised by the caller.
         return unsafe { run_program(&arguments.file, output.as_deref()) };
     }
     let mut notebook = Notebook::read(&arguments.file)?;
-    if arguments.file.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("md"))
-        && Lesson::is_source(&notebook)
-    {
+    if has_extension(&arguments.file, "md") && Lesson::is_source(&notebook) {
         notebook = course::blank(&Lesson::read(&arguments.file)?);
     }
     // As in Jupyter, a notebook runs in its own folder.

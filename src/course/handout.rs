@@ -66,7 +66,7 @@ fn sign(mut notebook: Notebook, recording: Recording) -> Notebook {
 
 /// Runs the lesson. Exercises are left without outputs, for the learner to run.
 pub fn record(lesson: &Lesson, runner: &mut Runner) -> Result<Notebook> {
-    let device = runner.begin(lesson.data.as_deref(), 0)?;
+    let device = runner.begin(lesson.data().as_deref(), 0)?;
     let mut notebook = blank(lesson);
     for (part, cell) in lesson.parts.iter().zip(&mut notebook.cells) {
         let code = match part {

@@ -55,8 +55,8 @@ pub struct Lesson {
     pub name: String,
     pub parts: Vec<Part>,
     pub exercises: Vec<Exercise>,
-    /// The folder of files that its cells may read.
-    pub data: Option<PathBuf>,
+    /// A built-in lesson has none.
+    pub file: Option<PathBuf>,
 }
 
 impl Exercise {
@@ -148,9 +148,13 @@ impl Lesson {
             path.display()
         );
         let name = path.file_stem().unwrap_or_default().to_string_lossy();
-        let mut lesson = Self::parse(&name, &read_text(path)?).with_context(|| path.display().to_string())?;
-        lesson.data = Some(path.with_file_name("data")).filter(|folder| folder.is_dir());
-        Ok(lesson)
+        let lesson = Self::parse(&name, &read_text(path)?).with_context(|| path.display().to_string())?;
+        Ok(Self { file: Some(path.into()), ..lesson })
+    }
+
+    /// The folder of files that its cells may read.
+    pub fn data(&self) -> Option<PathBuf> {
+        Some(self.file.as_ref()?.with_file_name("data")).filter(|folder| folder.is_dir())
     }
 
     /// The lessons in these files and folders. A folder's README.md is no lesson.
@@ -182,7 +186,7 @@ impl Lesson {
     }
 
     pub fn parse(name: &str, text: &str) -> Result<Self> {
-        let mut lesson = Self { name: name.into(), parts: Vec::new(), exercises: Vec::new(), data: None };
+        let mut lesson = Self { name: name.into(), parts: Vec::new(), exercises: Vec::new(), file: None };
         let cells = Notebook::from_markdown(text)?.cells;
         ensure!(
             cells.first().is_some_and(|cell| cell.source.starts_with("# ")),

@@ -192,7 +192,7 @@ struct Marker<'a> {
 impl Marker<'_> {
     /// Runs the steps as far as the last answer, and returns the name of the device.
     fn mark(&mut self, mut steps: Vec<Step>) -> Result<String> {
-        let begin = |runner: &mut Runner| runner.begin(self.lesson.data.as_deref(), self.seed);
+        let begin = |runner: &mut Runner| runner.begin(self.lesson.data().as_deref(), self.seed);
         let (device, mut next) = (begin(self.runner)?, 0);
         while has_answer(&steps) {
             let mut end = self.runner.run(&steps[next].source, self.limit).end;

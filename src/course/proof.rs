@@ -91,7 +91,7 @@ impl Proof<'_> {
 
 /// Returns whether all is as the source says, and the lines that tell what is not.
 pub fn prove(lesson: &Lesson, runner: &mut Runner, is_verbose: bool) -> Result<(bool, String)> {
-    runner.begin(lesson.data.as_deref(), 0)?;
+    runner.begin(lesson.data().as_deref(), 0)?;
     let mut proof = Proof { runner, is_verbose, report: String::new(), holds: true };
     for part in &lesson.parts {
         match part {

@@ -3,8 +3,9 @@
 mod ipynb;
 mod markdown;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Map, Value};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -58,11 +59,28 @@ pub fn read_text(path: &Path) -> Result<String> {
     Ok(crate::syntax::normalise(&text))
 }
 
+/// Refuses to write a notebook to `output` if that is the file `source`, under any name, in another format.
+pub fn protect_source(source: &Path, output: &Path) -> Result<()> {
+    let identity = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
+    let is_same_file = identity(source).is_some_and(|source| identity(output) == Some(source));
+    ensure!(
+        !is_same_file || has_extension(source, "ipynb"),
+        "writing {} would replace {} with a notebook's JSON. Choose another output",
+        output.display(),
+        source.display()
+    );
+    Ok(())
+}
+
+pub fn has_extension(path: &Path, extension: &str) -> bool {
+    path.extension().is_some_and(|found| found.eq_ignore_ascii_case(extension))
+}
+
 impl Notebook {
     pub fn read(path: &Path) -> Result<Self> {
-        let parse = match path.extension().map(|extension| extension.to_ascii_lowercase()) {
-            Some(extension) if extension == "ipynb" => Self::from_ipynb,
-            Some(extension) if extension == "md" => Self::from_markdown,
+        let parse = match path {
+            _ if has_extension(path, "ipynb") => Self::from_ipynb,
+            _ if has_extension(path, "md") => Self::from_markdown,
             _ => bail!("{} is not a notebook: its name must end in .ipynb or .md", path.display()),
         };
         parse(&read_text(path)?).with_context(|| format!("{} cannot be read as a notebook", path.display()))
@@ -73,7 +91,7 @@ impl Notebook {
         let write = || -> Result<()> {
             let folder =
                 path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-            let everyone = std::os::unix::fs::PermissionsExt::from_mode(0o666);
+            let everyone = PermissionsExt::from_mode(0o666);
             let file = tempfile::Builder::new().permissions(everyone).tempfile_in(folder)?;
             std::fs::write(&file, self.to_ipynb()?)?;
             file.persist(path)?;
