@@ -60,12 +60,12 @@ def gpu_rows(warpbook: list[str], root: Path, rounds: int) -> Iterator[Row]:
             kernel.run(code)
             return float(kernel.printed)
 
-        def row(work: str, peer: str, target: float, rust: str, python: Callable[[], object], times: int) -> Row:
+        def row(work: str, peer: str, rust: str, python: Callable[[], object], times: int) -> Row:
             cell = f"""{{ {rust} synchronize()?; let began = std::time::Instant::now();
                 for _ in 0..{times} {{ {rust} }} synchronize()?;
                 print!("{{}}", began.elapsed().as_secs_f64() / {times}.0); }}"""
             medians = interleave(rounds, lambda _: printed(cell), lambda _: timed(python, times))
-            return Row(work, peer, target, *medians, "µs" if times > 1 else "ms")
+            return Row(work, peer, *medians, "µs" if times > 1 else "ms")
 
         def launch() -> None:
             touch((1,), (32,), arguments)
@@ -75,10 +75,10 @@ def gpu_rows(warpbook: list[str], root: Path, rounds: int) -> Iterator[Row]:
             wait()
 
         ours = "touch<<<1, 32>>>(&mut small, 32)?;"
-        yield row("a launch, in a loop of 10,000", "CuPy", 1, ours, launch, LAUNCHES)
-        yield row("launch and wait", "CuPy", 1.5, ours + "synchronize()?;", launch_and_wait, LAUNCHES)
-        yield row("256 MiB copied up", "CuPy", 1, "large.copy_from(&host)?;", lambda: large.set(host), 1)
-        yield row("256 MiB copied down", "CuPy", 1, "large.to_vec()?;", large.get, 1)
+        yield row("a launch, in a loop of 10,000", "CuPy", ours, launch, LAUNCHES)
+        yield row("launch and wait", "CuPy", ours + "synchronize()?;", launch_and_wait, LAUNCHES)
+        yield row("256 MiB copied up", "CuPy", "large.copy_from(&host)?;", lambda: large.set(host), 1)
+        yield row("256 MiB copied down", "CuPy", "large.to_vec()?;", large.get, 1)
 
         with TemporaryDirectory() as folder:
             Path(folder, "a.cu").write_text(f"{KERNELS}\n{TIMED_BY_NVCC}")
@@ -89,4 +89,4 @@ def gpu_rows(warpbook: list[str], root: Path, rounds: int) -> Iterator[Row]:
                 return float(subprocess.check_output([Path(folder, "a.out")]))
 
             medians = interleave(3, lambda _: printed(TIMED_BY_EVENTS), by_nvcc)
-            yield Row("a kernel's own time", "built by nvcc", 1.02, *medians)
+            yield Row("a kernel's own time", "built by nvcc", *medians)

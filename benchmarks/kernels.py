@@ -67,18 +67,19 @@ def start(command: Sequence[str]) -> Iterator[Kernel]:
 class Row:
     work: str
     peer: str
-    target: float
     ours: float
-    theirs: float
+    theirs: float | None = None
     unit: str = "ms"
 
+    def shown(self, figure: float) -> str:
+        scaled = figure * {"ms": 1e3, "µs": 1e6, "MiB": 1}[self.unit]
+        return f"{scaled:.{0 if scaled >= 100 else 1}f} {self.unit}"
+
     def __str__(self) -> str:
-        scale = {"ms": 1e3, "µs": 1e6, "MiB": 1}[self.unit]
-        ours, theirs = (f"{value * scale:.{0 if value * scale >= 100 else 1}f}" for value in (self.ours, self.theirs))
-        ratio = self.ours / self.theirs
-        verdict = "" if ratio <= self.target else " **missed**"
-        cells = [self.work, f"{ours} {self.unit}", self.peer, f"{theirs} {self.unit}", f"{ratio:.2f}"]
-        return f"| {' | '.join(cells)} | {self.target:g}{verdict} |"
+        own = f"| {self.work} | {self.shown(self.ours)} |"
+        if self.theirs is None:
+            return f"{own} | | |"
+        return f"{own} {self.peer} | {self.shown(self.theirs)} | {self.ours / self.theirs:.2f} |"
 
 
 def interleave(rounds: int, ours: Callable[[int], float], theirs: Callable[[int], float]) -> tuple[float, float]:

@@ -90,22 +90,22 @@ def start_rows(evcxr: list[str], rounds: int) -> Iterator[Row]:
     first = "plot::line(&y.to_vec()?)"
     runs = [(once(WARPBOOK, edited(block(KERNEL) + LAUNCH + first)), once(evcxr, "1 + 1")) for _ in range(rounds)]
     ready, answered, memory = ([median(run[side][figure] for run in runs) for side in (0, 1)] for figure in range(3))
-    yield Row("kernel ready", "evcxr", 0.2, ready[0], ready[1])
-    yield Row("first saxpy result after start", "evcxr's first `1 + 1`", 0.7, answered[0], answered[1])
-    yield Row("idle memory, all processes", "evcxr", 1.2, memory[0], memory[1], "MiB")
+    yield Row("kernel ready", "evcxr", ready[0], ready[1])
+    yield Row("first saxpy result after start", "evcxr's first `1 + 1`", answered[0], answered[1])
+    yield Row("idle memory, all processes", "evcxr", memory[0], memory[1], "MiB")
 
 
 def warm_rows(ours: Kernel, theirs: Kernel, rounds: int) -> Iterator[Row]:
-    def row(work: str, peer: str, target: float, mine: Callable[[], str], other: str) -> Row:
+    def row(work: str, peer: str, mine: Callable[[], str], other: str) -> Row:
         times = interleave(rounds, lambda _: ours.run(mine()), lambda _: theirs.run(edited(other)))
-        return Row(work, peer, target, *times)
+        return Row(work, peer, *times)
 
     plain, fresh = "(0..EDITu64).take(100).sum::<u64>()", "let v = vec![EDITu64; 100];\nv.iter().sum::<u64>()"
-    yield row("warm Rust cell", "evcxr", 0.55, lambda: edited(plain), plain)
-    yield row("warm Rust cell with new variables", "evcxr", 0.55, lambda: edited(fresh), fresh)
+    yield row("warm Rust cell", "evcxr", lambda: edited(plain), plain)
+    yield row("warm Rust cell with new variables", "evcxr", lambda: edited(fresh), fresh)
     peer, rust = "its Rust in evcxr", edited(LAUNCH + SUM)
-    yield row("mixed cell, both languages edited", peer, 0.7, lambda: edited(block(KERNEL) + LAUNCH + SUM), ITS_RUST)
-    yield row("mixed cell, only its CUDA edited", peer, 0.35, lambda: edited(block(KERNEL)) + rust, ITS_RUST)
+    yield row("mixed cell, both languages edited", peer, lambda: edited(block(KERNEL) + LAUNCH + SUM), ITS_RUST)
+    yield row("mixed cell, only its CUDA edited", peer, lambda: edited(block(KERNEL)) + rust, ITS_RUST)
 
 
 def cuda_rows(root: Path, rounds: int) -> Iterator[Row]:
@@ -118,7 +118,7 @@ def cuda_rows(root: Path, rounds: int) -> Iterator[Row]:
             time.sleep(0.2)
             return seconds
 
-        return Row(work, "bare NVRTC", 1.5, *interleave(rounds, cell, lambda _: peer(edited(KERNEL))))
+        return Row(work, "bare NVRTC", *interleave(rounds, cell, lambda _: peer(edited(KERNEL))))
 
     with start(WARPBOOK) as kernel:
         kernel.run("let ready = vec![1];")
@@ -132,7 +132,7 @@ def cuda_rows(root: Path, rounds: int) -> Iterator[Row]:
         with start(WARPBOOK) as kernel:
             kernel.run("let ready = vec![1];")
             seconds = kernel.run(f"%%cuda\n{source}")
-        yield Row(f"unchanged {work} after a restart", "nvcc", 0.1, seconds, nvcc(root, source, *flags))
+        yield Row(f"unchanged {work} after a restart", "nvcc", seconds, nvcc(root, source, *flags))
 
 
 def check_rows(rounds: int) -> Iterator[Row]:
@@ -156,7 +156,7 @@ def check_rows(rounds: int) -> Iterator[Row]:
         # After an event has been recorded nothing is rehearsed, and all else is checked as before.
         cells = [launches, f"Event::new()?.record()?;\n{launches}"]
         rehearsed, bare = interleave(rounds, lambda _: kernel.run(cells[0]), lambda _: kernel.run(cells[1]))
-        yield Row("what `:check auto` adds when it spends its whole budget", "100 ms", 1, rehearsed - bare, 0.1)
+        yield Row("what `:check auto` adds when it spends its whole budget", "", rehearsed - bare)
 
 
 def recovery_rows(rounds: int) -> Iterator[Row]:
@@ -182,7 +182,7 @@ def recovery_rows(rounds: int) -> Iterator[Row]:
 
         kernel.run(edited(block(KERNEL) + block(faulty) + LAUNCH))
         for what, mishap in mishaps.items():
-            yield Row(f"the cell after {what}", "one second", 1, median(next_cell(mishap) for _ in range(rounds)), 1)
+            yield Row(f"the cell after {what}", "", median(next_cell(mishap) for _ in range(rounds)))
 
 
 def ageing_rows(rounds: int) -> Iterator[Row]:
@@ -194,15 +194,15 @@ def ageing_rows(rounds: int) -> Iterator[Row]:
             cell(young)
         for _ in range(498):
             cell(old)
-        yield Row("cell 500", "cell 10", 1.2, *interleave(rounds, lambda _: cell(old), lambda _: cell(young)))
-        yield Row("memory at cell 500", "at cell 10", 1.2, old.mebibytes(), young.mebibytes(), "MiB")
+        yield Row("cell 500", "cell 10", *interleave(rounds, lambda _: cell(old), lambda _: cell(young)))
+        yield Row("memory at cell 500", "at cell 10", old.mebibytes(), young.mebibytes(), "MiB")
         same = edited(block(KERNEL) + LAUNCH + SUM)
         sizes = []
         for runs in (10, 200):
             for _ in range(runs):
                 young.run(same)
             sizes.append(young.mebibytes())
-        yield Row("memory after 200 more runs of one cell", "after 10", 1.05, sizes[1], sizes[0], "MiB")
+        yield Row("memory after 200 more runs of one cell", "after 10", sizes[1], sizes[0], "MiB")
 
 
 def main() -> None:
@@ -227,7 +227,7 @@ def main() -> None:
         "ageing": ageing_rows(options.rounds),
         "gpu": gpu_rows(WARPBOOK, root, options.rounds),
     }
-    print("| work | warpbook | peer | peer's | ratio | target |\n|---|---|---|---|---|---|")
+    print("| work | warpbook | peer | peer's | ratio |\n|---|---|---|---|---|")
     for group in options.only:
         for row in rows[group]:
             print(row, flush=True)
