@@ -30,10 +30,10 @@ saxpy<<<blocks(n, 256), 256>>>(n, 2.0, &x, &mut y)?;
 plot::line(&y.to_vec()?)"""
 
 
-def warpbook(*arguments, env=None, **options):
+def warpbook(*arguments, env=None, timeout=3 * PATIENCE, **options):
     env = {**os.environ, "WARPBOOK_DEVICE": DEVICE, **(env or {})}
     command = [WARPBOOK, *map(str, arguments)]
-    return subprocess.run(command, env=env, capture_output=True, text=True, timeout=3 * PATIENCE, **options)
+    return subprocess.run(command, env=env, capture_output=True, text=True, timeout=timeout, **options)
 
 
 def eventually(condition):

@@ -4,6 +4,10 @@ import pytest
 from client import Kernel, warpbook
 
 
+def pytest_addoption(parser):
+    parser.addoption("--all-released", action="store_true", help="try all that earlier releases held, not a sample")
+
+
 @pytest.fixture(scope="session", autouse=True)
 def kernelspec(tmp_path_factory):
     prefix = tmp_path_factory.mktemp("jupyter")

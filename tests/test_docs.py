@@ -5,8 +5,11 @@ import re
 import pytest
 from client import ROOT, Kernel
 
-PAGES = [ROOT / "README.md", ROOT / "notebooks/README.md", *sorted((ROOT / "docs").glob("*.md"))]
 FENCE = re.compile(r"^(`{3,})([^\n]*)\n(.*?)\n\1$", re.DOTALL | re.MULTILINE)
+
+
+def pages(root):
+    return [root / "README.md", root / "notebooks/README.md", *sorted((root / "docs").glob("*.md"))]
 
 
 def examples(page):
@@ -14,14 +17,18 @@ def examples(page):
     return [(info, code) for _, info, code in fences if info.split()[:1] == ["rust"] and ".noeval" not in info]
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.name)
-def test_examples_run(tmp_path, page):
-    with Kernel(tmp_path) as kernel:
+def run_examples(page, folder):
+    with Kernel(folder) as kernel:
         for info, code in examples(page):
             if "raises-exception" in info:
                 kernel.fail(code)
             else:
                 assert kernel.run(code).findings == []
+
+
+@pytest.mark.parametrize("page", [page for page in pages(ROOT) if examples(page)], ids=lambda page: page.name)
+def test_examples_run(tmp_path, page):
+    run_examples(page, tmp_path)
 
 
 def test_the_readme_tells_what_a_missing_guard_gives(kernel):
@@ -32,7 +39,7 @@ def test_the_readme_tells_what_a_missing_guard_gives(kernel):
     assert "`x[1000]`" in finding["message"] and "lesson 1" in result.shown
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", pages(ROOT), ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\(([^)#:]+)[)#]", FENCE.sub("", page.read_text()))
     assert [target for target in targets if not (page.parent / target).exists()] == []
