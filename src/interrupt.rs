@@ -1,6 +1,7 @@
-//! The learner's wish to stop the cell that is running.
+//! The request to stop the cell that is running.
 
 use crate::wake::Waker;
+use signal_hook::consts::{SIGINT, SIGXFSZ};
 use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
@@ -15,9 +16,9 @@ impl Interrupt {
     /// SIGINT raises it too.
     pub fn new() -> io::Result<Self> {
         let interrupt = Self { flag: Arc::default(), waker: Waker::new()? };
-        signal_hook::flag::register(libc::SIGINT, interrupt.flag.clone())?;
+        signal_hook::flag::register(SIGINT, interrupt.flag.clone())?;
         // Past a limit on file sizes, a write is to fail as on a full disk, and not end the process.
-        signal_hook::flag::register(libc::SIGXFSZ, Arc::default())?;
+        signal_hook::flag::register(SIGXFSZ, Arc::default())?;
         Ok(interrupt)
     }
 

@@ -1,4 +1,4 @@
-//! The `warpbook` program. Besides its commands it plays every helper process, so that it is one file to install.
+//! The `warpbook` program. Besides its commands it is every helper process, so that it is one file to install.
 
 mod commands;
 mod course;
@@ -10,7 +10,6 @@ mod image;
 mod insight;
 mod installation;
 mod interrupt;
-mod jupyter;
 mod lessons;
 mod notebook;
 mod output;

@@ -58,6 +58,8 @@ pub enum Output {
 
 /// The name of an error that is the fault of the machine or of the set-up, and not of the cell.
 pub const MACHINE_FAULT: &str = "WarpbookError";
+/// The name of the error that a failed check of an exercise ends in.
+pub const CHECK_FAILED: &str = "CheckFailed";
 
 #[derive(Clone, Debug)]
 pub struct CellError {
@@ -75,11 +77,6 @@ impl CellError {
 
     pub fn interrupted(consequence: &str) -> Self {
         Self::plain("Interrupted", format!("the cell was interrupted. {consequence}"))
-    }
-
-    pub fn to_json(&self) -> Value {
-        let traceback: Vec<&str> = self.traceback.lines().collect();
-        serde_json::json!({"ename": self.name, "evalue": self.value, "traceback": traceback})
     }
 }
 

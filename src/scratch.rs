@@ -1,9 +1,12 @@
-//! A private folder for one kernel, and the janitor that clears up after it however it ends.
+//! A private folder for one kernel, and the process that cleans up after it however it ends.
 //!
-//! Every process that the kernel starts inherits a variable that names the folder. The janitor waits for the
-//! kernel's end of a pipe to close, which even `kill -9` causes, then ends those processes and removes the folder.
+//! Every process that the kernel starts inherits a variable that names the folder. The cleanup process waits for
+//! the kernel's end of a pipe to close, which even `kill -9` causes. It then ends those processes and removes the
+//! folder.
 
 use anyhow::{Context, Result};
+use rustix::process::{Pid, Signal, kill_process};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
@@ -21,7 +24,7 @@ pub fn private_folder(prefix: &str) -> Result<tempfile::TempDir> {
 
 pub struct Scratch {
     path: PathBuf,
-    janitor: Child,
+    cleanup: Child,
 }
 
 impl Scratch {
@@ -31,8 +34,8 @@ impl Scratch {
     pub unsafe fn create() -> Result<Self> {
         let folder = private_folder("warpbook-")?;
         let path = folder.path().canonicalize()?;
-        let janitor = Command::new(crate::installation::executable()?)
-            .arg("janitor")
+        let cleanup = Command::new(crate::installation::executable()?)
+            .arg("cleanup")
             .arg(&path)
             .env_remove(VARIABLE)
             .stdin(Stdio::piped())
@@ -46,7 +49,7 @@ impl Scratch {
         let _ = tempfile::env::override_temp_dir(&path);
         // SAFETY: promised by the caller.
         unsafe { std::env::set_var(VARIABLE, &path) };
-        Ok(Self { path, janitor })
+        Ok(Self { path, cleanup })
     }
 
     pub fn path(&self) -> &Path {
@@ -57,7 +60,7 @@ impl Scratch {
 impl Drop for Scratch {
     fn drop(&mut self) {
         // This closes the pipe first.
-        let _ = self.janitor.wait();
+        let _ = self.cleanup.wait();
     }
 }
 
@@ -66,13 +69,13 @@ pub fn kill_marked(variable: &str, value: &Path) -> usize {
     let mark = [variable.as_bytes(), b"=", value.as_os_str().as_bytes()].concat();
     let Ok(processes) = std::fs::read_dir("/proc") else { return 0 };
     processes
-        .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse::<libc::pid_t>().ok())
+        .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok().and_then(Pid::from_raw))
         .filter(|pid| {
-            let environment = std::fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();
+            let environment =
+                std::fs::read(format!("/proc/{}/environ", pid.as_raw_pid())).unwrap_or_default();
             environment.split(|&byte| byte == 0).any(|setting| setting == mark)
         })
-        // SAFETY: sending a signal touches no memory.
-        .filter(|&pid| unsafe { libc::kill(pid, libc::SIGKILL) } == 0)
+        .filter(|&pid| kill_process(pid, Signal::KILL).is_ok())
         .count()
 }
 
@@ -88,13 +91,13 @@ pub fn clear(folder: &Path) {
     }
 }
 
-/// The whole life of the janitor.
-pub fn janitor(folder: &Path) -> Result<()> {
+/// All that the cleanup process does.
+pub fn clear_after_kernel(folder: &Path) -> Result<()> {
     let is_scratch = folder.file_name().is_some_and(|name| name.as_bytes().starts_with(b"warpbook-"));
     anyhow::ensure!(is_scratch, "{} is not a kernel's temporary folder", folder.display());
-    for signal in [libc::SIGHUP, libc::SIGINT, libc::SIGTERM] {
-        // SAFETY: ignoring a signal runs no code.
-        unsafe { libc::signal(signal, libc::SIG_IGN) };
+    // The signals that end the kernel must not end this process too.
+    for signal in [SIGHUP, SIGINT, SIGTERM] {
+        signal_hook::flag::register(signal, std::sync::Arc::default())?;
     }
     let _ = std::io::stdin().read_to_end(&mut Vec::new());
     clear(folder);

@@ -1,42 +1,30 @@
 //! Waking the thread that waits on descriptors, from any other.
 
-use std::io::{self, Read, Write};
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
-use std::os::unix::net::UnixStream;
+use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, eventfd, poll};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;
-use std::time::Duration;
+
+/// A signal's handler wakes nobody, so a wait ends by itself after this long.
+const LONGEST_WAIT: Timespec = Timespec { tv_sec: 0, tv_nsec: 25_000_000 };
 
 #[derive(Clone)]
-pub struct Waker(Arc<(UnixStream, UnixStream)>);
+pub struct Waker(Arc<OwnedFd>);
 
 impl Waker {
-    pub fn new() -> io::Result<Self> {
-        let (writer, reader) = UnixStream::pair()?;
-        writer.set_nonblocking(true)?;
-        reader.set_nonblocking(true)?;
-        Ok(Self(Arc::new((writer, reader))))
+    pub fn new() -> std::io::Result<Self> {
+        Ok(Self(eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?.into()))
     }
 
     pub fn wake(&self) {
-        // A full socket will wake the thread anyway.
-        let _ = (&self.0.0).write(&[0]);
+        // A full counter will wake the thread anyway.
+        let _ = rustix::io::write(&self.0, &1u64.to_ne_bytes());
     }
 
-    /// Returns once woken, once one of `others` can be read, or after `longest`.
-    pub fn wait(&self, others: &[BorrowedFd<'_>], longest: Duration) {
-        let mut watched: Vec<_> = [self.0.1.as_fd()]
-            .iter()
-            .chain(others)
-            .map(|descriptor| libc::pollfd { fd: descriptor.as_raw_fd(), events: libc::POLLIN, revents: 0 })
-            .collect();
-        // SAFETY: the pointer and the length are the vector's.
-        unsafe {
-            libc::poll(
-                watched.as_mut_ptr(),
-                watched.len() as libc::nfds_t,
-                longest.as_millis() as libc::c_int,
-            )
-        };
-        let _ = (&self.0.1).read(&mut [0; 64]);
+    /// Returns once woken, once one of `others` can be read, or after a moment.
+    pub fn wait(&self, others: &[BorrowedFd<'_>]) {
+        let descriptors = others.iter().copied().chain([self.0.as_fd()]);
+        let mut watched: Vec<_> = descriptors.map(|it| PollFd::from_borrowed_fd(it, PollFlags::IN)).collect();
+        let _ = poll(&mut watched, Some(&LONGEST_WAIT));
+        let _ = rustix::io::read(&self.0, &mut [0; 8]);
     }
 }

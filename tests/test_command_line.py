@@ -64,14 +64,15 @@ SAVED = {
     "crlf-bom": lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
     "latin-1": lambda text: text.encode("latin-1"),
     "utf-16": lambda text: text.encode("utf-16"),
+    "utf-16-be": lambda text: f"\ufeff{text}".encode("utf-16-be"),
 }
 
 
 @pytest.mark.parametrize("save", SAVED.values(), ids=SAVED)
 def test_files_as_editors_save_them(tmp_path, save):
-    program = '// größe\n#include <stdio.h>\nint main() {\n\xa0\xa0printf("line %d\\n", __LINE__);\n}\n'
+    program = '// größe\n#include <stdio.h>\nint main() {\n\xa0\xa0printf("größe %d\\n", __LINE__);\n}\n'
     (tmp_path / "A.CU").write_bytes(save(program))
-    assert warpbook("run", tmp_path / "A.CU").stdout == "line 4\n"
+    assert warpbook("run", tmp_path / "A.CU").stdout == "größe 4\n"
     cell = {"cell_type": "code", "input": ["// größe\n", "6 * 7"], "language": "rust", "outputs": []}
     old = {"nbformat": 3, "nbformat_minor": 0, "metadata": {}, "worksheets": [{"cells": [cell]}]}
     (tmp_path / "a.ipynb").write_bytes(save(json.dumps(old, indent=1, ensure_ascii=False)))

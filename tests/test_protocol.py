@@ -47,6 +47,13 @@ def test_a_wrong_signature_is_ignored(kernel):
     assert not (kernel.cwd / "forged").exists()
 
 
+def test_a_malformed_request_gets_an_error_that_names_the_cause(kernel):
+    request = kernel.client.session.msg("execute_request", {"code": 7})
+    kernel.client.shell_channel.send(request)
+    reply = kernel.reply_to(request["header"]["msg_id"])
+    assert reply["status"] == "error" and "expected a string" in reply["evalue"]
+
+
 def test_output_streams_while_the_cell_runs(kernel):
     code = """println!("waiting"); eprintln!("on stderr");
     while !std::path::Path::new("go").exists() { std::thread::yield_now(); }

@@ -1,7 +1,7 @@
 //! `warpbook check`.
 
 use super::batch::{Jobs, print, status};
-use crate::course::runner::share;
+use crate::course::runner::run_each;
 use crate::course::{Lesson, Marks, Sheet, Submission};
 use crate::notebook::has_extension;
 use anyhow::{Context, Result, ensure};
@@ -72,7 +72,7 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
     };
     let (files, begun) = (files(&arguments.notebooks)?, AtomicUsize::new(0));
     let shows_progress = std::io::stderr().is_terminal();
-    let results = share(&files, arguments.jobs.count(), |file, runner| {
+    let results = run_each(&files, arguments.jobs.count(), |file, runner| {
         if shows_progress {
             eprint!("\rMarking {} of {}", begun.fetch_add(1, Relaxed) + 1, files.len());
         }
@@ -92,7 +92,7 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
     let sheet = Sheet::new(marks, devices.into_iter().reduce(|all, next| format!("{all} and {next}")), seed);
     print(&match arguments {
         Arguments { json: true, .. } => serde_json::to_string_pretty(&sheet)? + "\n",
-        Arguments { csv: true, .. } => sheet.to_csv(),
+        Arguments { csv: true, .. } => sheet.to_csv()?,
         _ => sheet.to_table(),
     })?;
     Ok(status(sheet.all_passed()))

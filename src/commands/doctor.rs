@@ -8,11 +8,11 @@ use std::process::ExitCode;
 use warpbook_compiler::Toolkit;
 
 #[derive(Default)]
-struct Examination {
+struct Checklist {
     problems: usize,
 }
 
-impl Examination {
+impl Checklist {
     /// Something without which cells cannot run.
     fn need(&mut self, what: &str, found: Result<String, String>) {
         self.problems += usize::from(found.is_err());
@@ -130,11 +130,11 @@ impl Examination {
 
 pub fn run() -> ExitCode {
     println!("warpbook {}", env!("CARGO_PKG_VERSION"));
-    let mut examination = Examination::default();
+    let mut checklist = Checklist::default();
     let toolkit = Toolkit::find(installation::prefix().as_deref());
-    examination.device(toolkit.as_ref().ok());
-    examination.cuda(toolkit.as_ref().map_err(|error| error.to_string()));
-    examination.rust();
-    examination.jupyter();
-    if examination.problems == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+    checklist.device(toolkit.as_ref().ok());
+    checklist.cuda(toolkit.as_ref().map_err(|error| error.to_string()));
+    checklist.rust();
+    checklist.jupyter();
+    if checklist.problems == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }

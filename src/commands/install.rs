@@ -1,8 +1,9 @@
 //! `warpbook install`.
 
 use crate::installation;
+use crate::notebook::kernelspec;
 use anyhow::{Context, Result};
-use serde_json::{Value, json};
+use serde_json::json;
 use std::path::{Path, PathBuf};
 
 #[derive(clap::Args)]
@@ -17,11 +18,6 @@ pub struct Arguments {
     /// In DIR/share/jupyter/kernels
     #[arg(long, value_name = "DIR")]
     prefix: Option<PathBuf>,
-}
-
-/// What a notebook's metadata says of its kernel.
-pub fn kernelspec() -> Value {
-    json!({"name": "warpbook", "display_name": "warpbook (CUDA and Rust)", "language": "rust"})
 }
 
 pub fn user_folder() -> Option<PathBuf> {

@@ -89,8 +89,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
     lab.env("JUPYTER_PATH", std::env::join_paths([data].into_iter().chain(inherited))?).current_dir(&folder);
     let first = lessons::notebook(1).context("this build has no lessons")?.path().display().to_string();
     lab.arg(format!("--LabApp.default_url=/lab/tree/{first}"));
-    // SAFETY: `geteuid` cannot fail, and touches no memory.
-    if unsafe { libc::geteuid() } == 0 {
+    if rustix::process::geteuid().is_root() {
         // In a container root is often the only user.
         lab.arg("--allow-root");
     }

@@ -1,7 +1,7 @@
 //! `warpbook lesson`.
 
 use super::batch::{Jobs, print, status};
-use crate::course::runner::{Runner, share};
+use crate::course::runner::{Runner, run_each};
 use crate::course::{self, Lesson};
 use crate::notebook::{Notebook, protect_source};
 use anyhow::{Context, Result};
@@ -78,7 +78,7 @@ impl Build {
         }
         std::fs::create_dir_all(&self.output)
             .with_context(|| format!("cannot make {}", self.output.display()))?;
-        let built = share(&lessons, 1, |lesson, runner| {
+        let built = run_each(&lessons, 1, |lesson, runner| {
             self.one(lesson, runner).inspect_err(|error| eprintln!("warpbook: {}: {error:#}", lesson.name))
         });
         Ok(built.iter().all(Result::is_ok))
@@ -89,7 +89,7 @@ pub fn run(command: Command) -> Result<ExitCode> {
     Ok(status(match command {
         Command::Prove { sources, verbose, jobs } => {
             let lessons = Lesson::read_all(&sources)?;
-            let proofs = share(&lessons, jobs.count(), |lesson, runner| prove(lesson, runner, verbose));
+            let proofs = run_each(&lessons, jobs.count(), |lesson, runner| prove(lesson, runner, verbose));
             !proofs.into_iter().collect::<Result<Vec<_>>>()?.contains(&false)
         }
         Command::Build(build) => build.all()?,

@@ -4,6 +4,7 @@ mod batch;
 mod check;
 mod doctor;
 mod install;
+mod kernel;
 mod lab;
 mod lesson;
 mod run;
@@ -12,9 +13,9 @@ mod setup;
 mod worker;
 
 use crate::rust::cell_process;
+use crate::session::Workspace;
 use anyhow::Result;
 use clap::Parser;
-pub use install::kernelspec;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -54,7 +55,7 @@ pub enum Command {
     #[command(hide = true)]
     Runtime(crate::programs::server::Arguments),
     #[command(hide = true)]
-    Janitor { folder: PathBuf },
+    Cleanup { folder: PathBuf },
 }
 
 impl Command {
@@ -67,20 +68,20 @@ impl Command {
             crate::installation::use_own_tools()?;
             match self {
                 Self::Lab(arguments) => lab::run(arguments)?,
-                Self::Run(arguments) => return run::run(arguments),
+                Self::Run(arguments) => return run::run(arguments, Workspace::enter()?),
                 Self::Check(arguments) => return check::run(arguments),
                 Self::Lesson(command) => return lesson::run(command),
-                Self::Runner => runner::run()?,
+                Self::Runner => runner::run(Workspace::enter())?,
                 Self::Runtime(arguments) => crate::programs::server::run(arguments)?,
                 Self::Doctor => return Ok(doctor::run()),
                 Self::Install(arguments) => install::run(arguments)?,
-                Self::Kernel { connection_file } => crate::jupyter::serve(&connection_file)?,
+                Self::Kernel { connection_file } => kernel::run(&connection_file, Workspace::enter()?)?,
                 Self::Setup => return setup::run(),
                 Self::Uninstall(arguments) => setup::uninstall(arguments)?,
                 Self::Prepare => return setup::prepare(),
                 Self::Worker(arguments) => worker::run(arguments)?,
                 Self::Cells(channels) => return cell_process::run(channels),
-                Self::Janitor { folder } => crate::scratch::janitor(&folder)?,
+                Self::Cleanup { folder } => crate::scratch::clear_after_kernel(&folder)?,
             }
         }
         Ok(ExitCode::SUCCESS)

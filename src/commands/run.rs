@@ -4,7 +4,7 @@ use crate::course::{self, Lesson};
 use crate::explain::without_colours;
 use crate::notebook::{Cell, Kind, Notebook, has_extension, protect_source};
 use crate::output::{Bundle, CellError, Frontend, MACHINE_FAULT, Output, Stream, Typed};
-use crate::session::Session;
+use crate::session::{Session, Workspace};
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 use std::cell::RefCell;
@@ -111,30 +111,23 @@ fn record(
     if let Err(error) = &result {
         let text = format!("{}\n", error.traceback.trim_end());
         print(Stream::Stderr, &if std::io::stderr().is_terminal() { text } else { without_colours(&text) });
-        let mut output = error.to_json();
-        output["output_type"] = "error".into();
-        outputs.push(output);
+        let traceback: Vec<_> = error.traceback.lines().collect();
+        outputs.push(json!({"output_type": "error", "ename": error.name, "evalue": error.value, "traceback": traceback}));
     }
     cell.fields.extend([("outputs".into(), outputs.into()), ("execution_count".into(), count.into())]);
     result
 }
 
 fn write(mut notebook: Notebook, path: &Path) -> Result<()> {
-    notebook.metadata.insert("kernelspec".into(), super::install::kernelspec());
-    notebook.metadata.insert("language_info".into(), crate::jupyter::language_info());
+    notebook.name_kernel();
     notebook.write(path)
 }
 
 /// As from a shell, a program runs in the current folder. Its notebook has one cell.
-///
-/// # Safety
-///
-/// No other thread may exist.
-unsafe fn run_program(file: &Path, output: Option<&Path>) -> Result<ExitCode> {
+fn run_program(file: &Path, output: Option<&Path>, workspace: Workspace) -> Result<ExitCode> {
     let source = format!("%%cuda\n{}", crate::notebook::read_text(file)?);
     let (mut cell, mut status) = (Cell::new(Kind::Code, source, Default::default()), 0);
-    // SAFETY: promised by the caller.
-    let mut session = unsafe { Session::start_without_rust()? };
+    let mut session = Session::start(workspace.without_rust())?;
     // The error has been printed, and the status says the rest.
     let _ = record(&mut cell, 1, Stream::Stderr, |recorder| {
         let result;
@@ -147,10 +140,7 @@ unsafe fn run_program(file: &Path, output: Option<&Path>) -> Result<ExitCode> {
     Ok(status.into())
 }
 
-/// # Safety
-///
-/// No other thread may exist.
-pub unsafe fn run(arguments: Arguments) -> Result<ExitCode> {
+pub fn run(arguments: Arguments, workspace: Workspace) -> Result<ExitCode> {
     if let Some(output) = &arguments.output {
         protect_source(&arguments.file, output)?;
     }
@@ -159,8 +149,7 @@ pub unsafe fn run(arguments: Arguments) -> Result<ExitCode> {
         anyhow::ensure!(folder.is_dir(), "cannot write the output: there is no folder {}", folder.display());
     }
     if has_extension(&arguments.file, "cu") {
-        // SAFETY: promised by the caller.
-        return unsafe { run_program(&arguments.file, output.as_deref()) };
+        return run_program(&arguments.file, output.as_deref(), workspace);
     }
     let mut notebook = Notebook::read(&arguments.file)?;
     if has_extension(&arguments.file, "md") && Lesson::is_source(&notebook) {
@@ -170,8 +159,7 @@ pub unsafe fn run(arguments: Arguments) -> Result<ExitCode> {
     let file = std::path::absolute(&arguments.file)?;
     std::env::set_current_dir(file.parent().unwrap_or(&file))
         .context("cannot enter the notebook's folder")?;
-    // SAFETY: promised by the caller.
-    let mut session = unsafe { Session::start()? };
+    let mut session = Session::start(workspace)?;
 
     let mut failed = None;
     let cells = notebook.cells.iter_mut().filter(|cell| cell.kind == Kind::Code);

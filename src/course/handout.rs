@@ -43,18 +43,15 @@ fn cell(lesson: &Lesson, part: &Part) -> Cell {
 
 /// It has one cell for each of the lesson's parts.
 pub fn blank(lesson: &Lesson) -> Notebook {
-    let metadata = json!({
-        "kernelspec": crate::commands::kernelspec(),
-        "language_info": crate::jupyter::language_info(),
-        "warpbook": {"format": FORMAT, "lesson": lesson.name},
-    });
-    Notebook {
+    let mut notebook = Notebook {
         cells: lesson.parts.iter().map(|part| cell(lesson, part)).collect(),
-        metadata: object(metadata),
-    }
+        metadata: object(json!({"warpbook": {"format": FORMAT, "lesson": lesson.name}})),
+    };
+    notebook.name_kernel();
+    notebook
 }
 
-fn sign(mut notebook: Notebook, recording: Recording) -> Notebook {
+fn with_recording(mut notebook: Notebook, recording: Recording) -> Notebook {
     let text = format!(
         "*The outputs that came with this notebook were recorded on this device: {}.*",
         recording.device
@@ -75,7 +72,7 @@ pub fn record(lesson: &Lesson, runner: &mut Runner) -> Result<Notebook> {
             Part::Text(_) | Part::Check(_) => continue,
         };
         let outcome = runner.run(&cell.source, CELL_LIMIT);
-        if let Some(problem) = proof::surprise(code, &outcome) {
+        if let Some(problem) = proof::discrepancy(code, &outcome) {
             anyhow::bail!("line {}: {problem}\n{}", code.line, outcome.text());
         }
         if matches!(part, Part::Code(_)) {
@@ -85,7 +82,7 @@ pub fn record(lesson: &Lesson, runner: &mut Runner) -> Result<Notebook> {
             ]);
         }
     }
-    Ok(sign(notebook, Recording { device, version: env!("CARGO_PKG_VERSION").into() }))
+    Ok(with_recording(notebook, Recording { device, version: env!("CARGO_PKG_VERSION").into() }))
 }
 
 /// The lesson as it is now, with the outputs of an earlier build, which must have the same code.
@@ -107,7 +104,7 @@ pub fn with_outputs_of(lesson: &Lesson, earlier: &Notebook) -> Result<Notebook> 
         cell.fields.extend(kept.into_iter().flatten());
     }
     ensure!(recorded.next().is_none(), "a code cell was removed, so the lesson must be run");
-    Ok(sign(notebook, recording))
+    Ok(with_recording(notebook, recording))
 }
 
 /// What goes in nbgrader's `source` folder. It has the hidden checks, which nbgrader takes out.

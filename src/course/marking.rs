@@ -143,19 +143,19 @@ impl<'a> Submission<'a> {
         let (lesson, mut steps) = (self.lesson, self.steps);
         let unanswered = |exercise| Mark::new(exercise, Status::Unanswered, Some("it has no answer".into()));
         let marks = lesson.exercises.iter().map(unanswered).collect();
-        let mut marker = Marker { lesson, runner, seed, limit, marks, fault: None };
-        let device = marker.mark(steps.iter().filter(|step| step.answers.is_some()).cloned().collect())?;
+        let mut grader = Grader { lesson, runner, seed, limit, marks, fault: None };
+        let device = grader.mark(steps.iter().filter(|step| step.answers.is_some()).cloned().collect())?;
         steps.retain_mut(|step| {
-            let status = step.answers.map(|index| marker.marks[index].status);
+            let status = step.answers.map(|index| grader.marks[index].status);
             step.answers.take_if(|_| status != Some(Status::Failed));
             status != Some(Status::Stopped)
         });
         if has_answer(&steps) {
-            marker.mark(steps)?;
+            grader.mark(steps)?;
         }
-        let exercises = marker.marks;
+        let exercises = grader.marks;
         if let Some(fault) =
-            marker.fault.filter(|_| exercises.iter().any(|mark| mark.status == Status::Failed))
+            grader.fault.filter(|_| exercises.iter().any(|mark| mark.status == Status::Failed))
         {
             return Ok((
                 Marks::unreadable(self.file, &anyhow!("this machine could not run it: {fault}")),
@@ -179,7 +179,7 @@ fn has_answer(steps: &[Step]) -> bool {
     steps.iter().any(|step| step.answers.is_some())
 }
 
-struct Marker<'a> {
+struct Grader<'a> {
     lesson: &'a Lesson,
     runner: &'a mut Runner,
     seed: u64,
@@ -189,7 +189,7 @@ struct Marker<'a> {
     fault: Option<String>,
 }
 
-impl Marker<'_> {
+impl Grader<'_> {
     /// Runs the steps as far as the last answer, and returns the name of the device.
     fn mark(&mut self, mut steps: Vec<Step>) -> Result<String> {
         let begin = |runner: &mut Runner| runner.begin(self.lesson.data().as_deref(), self.seed);

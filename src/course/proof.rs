@@ -2,7 +2,7 @@
 
 use super::lesson::{Code, Ending, Exercise, Lesson, Part};
 use super::runner::{End, Outcome, Runner};
-use crate::session::CHECK_FAILED;
+use crate::output::CHECK_FAILED;
 use anyhow::Result;
 use std::time::Duration;
 
@@ -19,7 +19,7 @@ fn missing(code: &Code, text: &str) -> Option<String> {
 }
 
 /// How the outcome of a cell differs from what its fence says.
-pub fn surprise(code: &Code, outcome: &Outcome) -> Option<String> {
+pub fn discrepancy(code: &Code, outcome: &Outcome) -> Option<String> {
     match (&outcome.end, code.ending) {
         (End::Stopped(why), _) => Some(why.clone()),
         (End::Failed { .. }, Ending::Succeeds) => {
@@ -67,14 +67,16 @@ impl Proof<'_> {
         }
         for wrong in &exercise.wrong_answers {
             let (answered, checked, text) = self.attempt(exercise, wrong, &whole_check);
-            let is_garbled = |outcome: &Outcome| {
+            let does_not_compile = |outcome: &Outcome| {
                 outcome
                     .error_name()
                     .is_some_and(|name| name.ends_with("CompileError") || name == "SyntaxError")
             };
             let problem = match checked.end {
                 End::Succeeded => Some("it passes".into()),
-                _ if wrong.shows.is_empty() && is_garbled(&answered) => Some("it does not compile".into()),
+                _ if wrong.shows.is_empty() && does_not_compile(&answered) => {
+                    Some("it does not compile".into())
+                }
                 _ => missing(wrong, &text),
             };
             self.note(wrong, &format!("wrong answer to `{id}`"), problem, &text);
@@ -82,7 +84,7 @@ impl Proof<'_> {
         let starter = &exercise.starter;
         let (answered, checked, text) = self.attempt(exercise, starter, &exercise.visible_check());
         let problem = match checked.error_name() {
-            Some(CHECK_FAILED) => surprise(starter, &answered),
+            Some(CHECK_FAILED) => discrepancy(starter, &answered),
             _ => Some("its check must come to an end, and fail".into()),
         };
         self.note(starter, &format!("starter of `{id}`"), problem, &text);
@@ -97,7 +99,7 @@ pub fn prove(lesson: &Lesson, runner: &mut Runner, is_verbose: bool) -> Result<(
         match part {
             Part::Code(code) => {
                 let outcome = proof.runner.run(&code.source, CELL_LIMIT);
-                proof.note(code, "cell", surprise(code, &outcome), &outcome.text());
+                proof.note(code, "cell", discrepancy(code, &outcome), &outcome.text());
             }
             Part::Starter(index) => proof.exercise(&lesson.exercises[*index]),
             Part::Text(_) | Part::Check(_) => {}

@@ -6,12 +6,12 @@
 use super::usage::Usage;
 use crate::explain::{FINDING_MIME_TYPE, without_colours};
 use anyhow::{Context, Result, bail};
+use rustix::process::{Pid, Signal, kill_process};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use std::io::{BufRead, BufReader, ErrorKind, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
-use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -29,7 +29,7 @@ const START_LIMIT: Duration = Duration::from_secs(300);
 
 /// Each is a line of JSON, answered by one: `Result<String, String>` with the device's name, or an [`Outcome`].
 #[derive(Serialize, Deserialize)]
-pub enum Order {
+pub enum Request {
     Begin { folder: PathBuf, seed: u64 },
     Run(String),
 }
@@ -78,20 +78,20 @@ impl Outcome {
     }
 }
 
-struct Process {
+struct RunnerProcess {
     child: Child,
     socket: BufReader<UnixStream>,
 }
 
-impl Drop for Process {
+impl Drop for RunnerProcess {
     fn drop(&mut self) {
-        // Its janitor ends what it started.
+        // Its cleanup process ends what it started.
         let _ = self.child.kill();
         let _ = self.child.wait();
     }
 }
 
-impl Process {
+impl RunnerProcess {
     fn start() -> Result<Self> {
         let (near, far) = UnixStream::pair()?;
         near.set_read_timeout(Some(TICK))?;
@@ -99,25 +99,18 @@ impl Process {
         command.arg("runner").stdin(OwnedFd::from(far)).stdout(Stdio::null()).stderr(Stdio::null());
         // Speculating on several threads would spend a cell's processor time on work that is thrown away.
         command.env("WARPBOOK_SIM_THREADS", "1");
-        // SAFETY: `prctl` may be called between fork and exec.
-        unsafe {
-            command.pre_exec(|| {
-                libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL);
-                Ok(())
-            })
-        };
         Ok(Self { child: command.spawn().context("cannot start a process")?, socket: BufReader::new(near) })
     }
 
     /// The reply, and the limit that was met on the way. After an error the process is of no more use.
     fn ask<T: serde::de::DeserializeOwned>(
         &mut self,
-        order: &Order,
+        request: &Request,
         limit: Duration,
     ) -> Result<(T, Option<String>)> {
         let (started, before) = (Instant::now(), Usage::of_tree(self.child.id()));
         let crashed = "it crashed the kernel";
-        writeln!(self.socket.get_mut(), "{}", serde_json::to_string(order)?).context(crashed)?;
+        writeln!(self.socket.get_mut(), "{}", serde_json::to_string(request)?).context(crashed)?;
         let (mut line, mut excess) = (Vec::new(), None::<(String, Instant)>);
         while let Err(error) = self.socket.read_until(b'\n', &mut line) {
             if !matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::TimedOut)
@@ -140,8 +133,7 @@ impl Process {
             if since.elapsed() > GRACE {
                 bail!("{why}");
             }
-            // SAFETY: sending a signal touches no memory, and the id is that of a child not yet waited for.
-            unsafe { libc::kill(self.child.id() as libc::pid_t, libc::SIGINT) };
+            kill_process(Pid::from_child(&self.child), Signal::INT).context(crashed)?;
         }
         Ok((serde_json::from_slice(&line).ok().context(crashed)?, excess.map(|(why, _)| why)))
     }
@@ -149,7 +141,7 @@ impl Process {
 
 #[derive(Default)]
 pub struct Runner {
-    process: Option<Process>,
+    process: Option<RunnerProcess>,
     folder: Option<TempDir>,
 }
 
@@ -161,18 +153,18 @@ impl Runner {
             crate::folders::copy(data, &folder.path().join("data"))
                 .with_context(|| format!("cannot copy {}", data.display()))?;
         }
-        let order = Order::Begin { folder: std::path::absolute(folder.path())?, seed };
+        let request = Request::Begin { folder: std::path::absolute(folder.path())?, seed };
         let used = self.process.take();
-        let mut begin_in = |mut process: Process| -> Result<String> {
+        let mut begin_in = |mut process: RunnerProcess| -> Result<String> {
             let (device, _): (Result<String, String>, _) =
-                process.ask(&order, START_LIMIT).context("a kernel cannot be started")?;
+                process.ask(&request, START_LIMIT).context("a kernel cannot be started")?;
             let device = device.map_err(anyhow::Error::msg)?;
             self.process = Some(process);
             Ok(device)
         };
         let device = match used {
-            Some(process) => begin_in(process).or_else(|_| begin_in(Process::start()?)),
-            None => begin_in(Process::start()?),
+            Some(process) => begin_in(process).or_else(|_| begin_in(RunnerProcess::start()?)),
+            None => begin_in(RunnerProcess::start()?),
         };
         self.folder = Some(folder);
         device
@@ -181,7 +173,7 @@ impl Runner {
     /// Runs a cell, for at most `limit` of processor time.
     pub fn run(&mut self, source: &str, limit: Duration) -> Outcome {
         let process = self.process.as_mut().context("an earlier cell crashed the kernel");
-        match process.and_then(|process| process.ask::<Outcome>(&Order::Run(source.into()), limit)) {
+        match process.and_then(|process| process.ask::<Outcome>(&Request::Run(source.into()), limit)) {
             Ok((outcome, Some(why))) if outcome.end != End::Succeeded => {
                 Outcome { end: End::Stopped(why), ..outcome }
             }
@@ -195,7 +187,7 @@ impl Runner {
 }
 
 /// Does `work` for every item, with up to `jobs` runners at once. The results are in the items' order.
-pub fn share<I: Sync, T: Send>(
+pub fn run_each<I: Sync, T: Send>(
     items: &[I],
     jobs: usize,
     work: impl Fn(&I, &mut Runner) -> T + Sync,

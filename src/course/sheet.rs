@@ -25,9 +25,8 @@ fn one_line(text: &str) -> String {
 }
 
 /// Nor must a spreadsheet take them for formulas.
-fn csv_field(text: &str) -> String {
-    let text = if text.starts_with(['=', '+', '-', '@']) { format!("'{text}") } else { text.into() };
-    if text.contains([',', '"', '\n', '\r']) { format!("\"{}\"", text.replace('"', "\"\"")) } else { text }
+fn not_a_formula(text: String) -> String {
+    if text.starts_with(['=', '+', '-', '@']) { format!("'{text}") } else { text }
 }
 
 impl Sheet {
@@ -95,7 +94,7 @@ impl Sheet {
     }
 
     /// A row for each submission, and a column `lesson/id` for each exercise.
-    pub fn to_csv(&self) -> String {
+    pub fn to_csv(&self) -> anyhow::Result<String> {
         let lessons = self.lessons();
         let columns =
             || lessons.iter().flat_map(|model| model.exercises.iter().map(|mark| (&model.lesson, &mark.id)));
@@ -118,9 +117,11 @@ impl Sheet {
             ]);
             row
         };
-        let line =
-            |row: Vec<String>| row.iter().map(|field| csv_field(field)).collect::<Vec<_>>().join(",") + "\n";
-        [heading].into_iter().chain(self.submissions.iter().map(row)).map(line).collect()
+        let mut writer = csv::Writer::from_writer(Vec::new());
+        for row in [heading].into_iter().chain(self.submissions.iter().map(row)) {
+            writer.write_record(row.into_iter().map(not_a_formula))?;
+        }
+        Ok(String::from_utf8(writer.into_inner()?)?)
     }
 }
 
@@ -146,6 +147,6 @@ mod tests {
         ];
         let sheet = Sheet { version: "1.2.3", ..Sheet::new(submissions, Some("a GPU".into()), 7) };
         let json = serde_json::to_string_pretty(&sheet).unwrap();
-        insta::assert_snapshot!([sheet.to_table(), sheet.to_csv(), json].join("\n"));
+        insta::assert_snapshot!([sheet.to_table(), sheet.to_csv().unwrap(), json].join("\n"));
     }
 }

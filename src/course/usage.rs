@@ -40,9 +40,7 @@ impl Usage {
             (ticks, pages) = (ticks + process.ticks, pages + process.pages);
             waiting.extend(children.remove(&process.id).unwrap_or_default());
         }
-        // SAFETY: `sysconf` touches no memory.
-        let [per_second, page] =
-            [libc::_SC_CLK_TCK, libc::_SC_PAGESIZE].map(|name| unsafe { libc::sysconf(name) } as u64);
+        let (per_second, page) = (rustix::param::clock_ticks_per_second(), rustix::param::page_size() as u64);
         Self { processor: Duration::from_millis(ticks * 1000 / per_second), resident_bytes: pages * page }
     }
 }

@@ -133,7 +133,7 @@ pub fn rust_error(error: &Error, cell: &Rc<Source>, rust: &Rewritten, sources: &
 }
 
 /// How the prelude starts to say that a result is wrong.
-pub const DIFFERS: &str = "assert_close failed: ";
+const DIFFERS: &str = "assert_close failed: ";
 
 /// The name of the error, and its report. An interrupt has none.
 pub fn stop_report(stop: &Stop, sources: &Sources) -> Option<(&'static str, Report)> {

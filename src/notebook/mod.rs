@@ -4,7 +4,8 @@ mod ipynb;
 mod markdown;
 
 use anyhow::{Context, Result, bail, ensure};
-use serde_json::{Map, Value};
+use encoding_rs::{UTF_8, WINDOWS_1252};
+use serde_json::{Map, Value, json};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
 
@@ -44,19 +45,26 @@ impl Cell {
     }
 }
 
-/// Reads text as editors save it: UTF-8 with or without a byte-order mark, UTF-16 with one, or else Latin-1.
+/// What a notebook's metadata says of its kernel.
+pub fn kernelspec() -> Value {
+    json!({"name": "warpbook", "display_name": "warpbook (CUDA and Rust)", "language": "rust"})
+}
+
+pub fn language_info() -> Value {
+    json!({
+        "name": "rust",
+        "mimetype": "text/rust",
+        "file_extension": ".rs",
+        "pygments_lexer": "rust",
+        "codemirror_mode": "rust",
+    })
+}
+
+/// A byte-order mark names the file's encoding. With none, a file that is not UTF-8 is read as Latin-1.
 pub fn read_text(path: &Path) -> Result<String> {
     let bytes = std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
-    let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
-        String::from_utf16_lossy(&rest.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>())
-    };
-    let text = match &bytes[..] {
-        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        _ => String::from_utf8(bytes)
-            .unwrap_or_else(|error| error.as_bytes().iter().copied().map(char::from).collect()),
-    };
-    Ok(crate::syntax::normalise(&text))
+    let unmarked = if str::from_utf8(&bytes).is_ok() { UTF_8 } else { WINDOWS_1252 };
+    Ok(crate::syntax::normalise(&unmarked.decode(&bytes).0))
 }
 
 /// Refuses to write a notebook to `output` if that is the file `source`, under any name, in another format.
@@ -84,6 +92,12 @@ impl Notebook {
             _ => bail!("{} is not a notebook: its name must end in .ipynb or .md", path.display()),
         };
         parse(&read_text(path)?).with_context(|| format!("{} cannot be read as a notebook", path.display()))
+    }
+
+    /// Makes Jupyter open the notebook with warpbook.
+    pub fn name_kernel(&mut self) {
+        self.metadata
+            .extend([("kernelspec".into(), kernelspec()), ("language_info".into(), language_info())]);
     }
 
     /// The file is replaced whole or not at all.

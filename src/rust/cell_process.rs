@@ -3,8 +3,9 @@
 use super::shim::Settings;
 use anyhow::{Context, Result};
 use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_LAZY};
+use rustix::stdio;
 use std::ffi::c_int;
-use std::os::fd::{AsRawFd, RawFd};
+use std::os::fd::{FromRawFd, IntoRawFd, OwnedFd, RawFd};
 use std::process::ExitCode;
 
 /// Descriptors inherited from the kernel process.
@@ -15,25 +16,22 @@ pub struct Channels {
     pub stderr: RawFd,
 }
 
-fn checked(result: c_int) -> std::io::Result<c_int> {
-    if result < 0 { Err(std::io::Error::last_os_error()) } else { Ok(result) }
-}
-
 pub fn run(channels: Channels) -> Result<ExitCode> {
     let (settings, _) = Settings::load()?;
-    let null = std::fs::File::open("/dev/null")?;
-    // SAFETY: no other thread exists, and nothing in this process holds the descriptors that are moved. The
-    // libraries are Rust's and our own, and the function's type is as the prelude declares it.
+    // SAFETY: the kernel process passed these on for this process to own.
+    let [socket, stdout, stderr] =
+        [channels.socket, channels.stdout, channels.stderr].map(|it| unsafe { OwnedFd::from_raw_fd(it) });
+    // Unlike the originals, the copies are not inherited by the programs that a cell starts.
+    let private = |descriptor: OwnedFd| descriptor.try_clone().map(IntoRawFd::into_raw_fd);
+    let from_evcxr = stdio::stdin().try_clone_to_owned()?.into_raw_fd();
+    let (to_evcxr, socket) = (stdio::stdout().try_clone_to_owned()?.into_raw_fd(), private(socket)?);
+    stdio::dup2_stdin(std::fs::File::open("/dev/null")?)?;
+    stdio::dup2_stdout(stdout)?;
+    stdio::dup2_stderr(stderr)?;
+    // SAFETY: no other thread exists. The libraries are Rust's and our own, and the function's type is as the
+    // prelude declares it.
     unsafe {
         std::env::remove_var("EVCXR_IS_RUNTIME");
-        let private = |descriptor| checked(libc::fcntl(descriptor, libc::F_DUPFD_CLOEXEC, 3));
-        let (from_evcxr, to_evcxr, socket) = (private(0)?, private(1)?, private(channels.socket)?);
-        for (from, to) in [(null.as_raw_fd(), 0), (channels.stdout, 1), (channels.stderr, 2)] {
-            checked(libc::dup2(from, to))?;
-        }
-        for inherited in [channels.socket, channels.stdout, channels.stderr] {
-            libc::close(inherited);
-        }
         // Loaded first and by path, so that the loader never has to search for either.
         let load = |path: &std::path::Path| {
             Library::open(Some(path), RTLD_LAZY | RTLD_GLOBAL)

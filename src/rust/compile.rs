@@ -4,8 +4,7 @@
 //! defined stays the same type and its variables live on.
 
 use super::shim::{Folders, RECORDER, Settings, update};
-use super::tailor::tailor;
-use super::{gate, link};
+use super::{build_lock, link, patch};
 use crate::syntax::{MARKER, Rewritten};
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
@@ -154,7 +153,7 @@ fn is_self_contained(code: &str) -> bool {
 }
 
 fn deliver(folders: &Folders, built: &Path, code: &str) -> Result<ExitCode> {
-    if !gate::pass(folders)? {
+    if !build_lock::wait(folders)? {
         return Ok(ExitCode::FAILURE);
     }
     if let Ok(errors) = fs::read_to_string(built.join("errors")) {
@@ -176,7 +175,7 @@ fn deliver(folders: &Folders, built: &Path, code: &str) -> Result<ExitCode> {
 }
 
 pub fn run(settings: &Settings, folders: &Folders, check_only: bool) -> Result<ExitCode> {
-    if gate::is_refused(folders) {
+    if build_lock::is_refused(folders) {
         return Ok(ExitCode::FAILURE);
     }
     crate::folders::mark_used(settings.prelude.folder());
@@ -195,7 +194,8 @@ pub fn run(settings: &Settings, folders: &Folders, check_only: bool) -> Result<E
         flags.extend(linking);
     }
 
-    let code = tailor(&fs::read_to_string(folders.generated())?, folders.plain_values().exists());
+    let code =
+        patch::apply(&fs::read_to_string(folders.generated())?, check_only, folders.plain_values().exists())?;
     if check_only {
         flags.push("--emit=metadata".into());
     } else if !has_dependencies && !code.contains("#[link") {

@@ -1,15 +1,18 @@
 //! evcxr, on a thread of its own: it starts in the background, and blocks while a cell runs.
 
 use super::RustToolchain;
+use super::build_lock::BuildLock;
 use super::cell_process::Channels;
-use super::gate::Gate;
 use super::prelude::Prelude;
 use super::shim::{self, Folders, Settings};
 use crate::installation;
 use crate::wake::Waker;
 use anyhow::{Result, anyhow};
 use evcxr::{CommandContext, EvalContext};
+use rustix::io::{FdFlags, fcntl_setfd};
+use rustix::process::{Pid, Signal, kill_process};
 use std::ffi::OsString;
+use std::os::fd::BorrowedFd;
 use std::os::unix::process::CommandExt;
 use std::panic::AssertUnwindSafe;
 use std::path::Path;
@@ -23,7 +26,7 @@ const WARM_UP: &str =
 const CHANGED: [&str; 7] =
     ["PATH", "TMPDIR", "CARGO_HOME", "CARGO", "RUSTC", "EVCXR_TMPDIR", "RUST_SRC_PATH"];
 
-/// This process's environment is bent for evcxr, which takes no settings otherwise. Learners get the original.
+/// This process's environment is changed for evcxr, which takes no settings otherwise. Learners get the original.
 #[derive(Clone)]
 pub struct Environment {
     folders: Folders,
@@ -92,13 +95,13 @@ impl Environment {
         let mut command = Command::new(installation::executable()?);
         command.arg("cells").args(inherited.map(|descriptor| descriptor.to_string())).process_group(0);
         self.restore(&mut command);
-        // SAFETY: `fcntl` may be called between fork and exec.
-        unsafe {
-            command.pre_exec(move || {
-                inherited.iter().for_each(|&descriptor| _ = libc::fcntl(descriptor, libc::F_SETFD, 0));
-                Ok(())
-            })
+        let inherit = move || {
+            // SAFETY: the caller of `Engine::start` keeps the descriptors open.
+            let descriptors = inherited.map(|descriptor| unsafe { BorrowedFd::borrow_raw(descriptor) });
+            Ok(descriptors.iter().try_for_each(|descriptor| fcntl_setfd(descriptor, FdFlags::empty()))?)
         };
+        // SAFETY: `fcntl` may be called between fork and exec.
+        unsafe { command.pre_exec(inherit) };
         let (context, _) =
             EvalContext::with_subprocess_command(command).map_err(|error| anyhow!("{error}"))?;
         let mut context = CommandContext::with_eval_context(context);
@@ -164,9 +167,9 @@ impl Engine {
         self.process.get().is_some()
     }
 
-    /// Keeps evcxr from running what it builds, for as long as the gate lives.
-    pub fn hold_builds(&self) -> std::io::Result<Gate> {
-        Gate::shut(&self.folders)
+    /// Keeps evcxr from running what it builds, for as long as the lock lives.
+    pub fn hold_builds(&self) -> std::io::Result<BuildLock> {
+        BuildLock::acquire(&self.folders)
     }
 
     /// The code that evcxr built last.
@@ -184,11 +187,10 @@ impl Engine {
         self.submit(CommandContext::reset_config);
     }
 
-    pub fn signal_cell_process(&self, signal: libc::c_int) {
+    pub fn signal_cell_process(&self, signal: Signal) {
         // evcxr holds the lock only while it waits for a process that has ended.
         if let Some(Ok(process)) = self.process.get().map(|process| process.try_lock()) {
-            // SAFETY: sending a signal touches no memory.
-            unsafe { libc::kill(process.id() as libc::pid_t, signal) };
+            let _ = kill_process(Pid::from_child(&process), signal);
         }
     }
 

@@ -50,8 +50,8 @@ impl Folders {
         self.0.join("settings.json")
     }
 
-    pub fn gate(&self) -> PathBuf {
-        self.0.join("gate")
+    pub fn build_lock(&self) -> PathBuf {
+        self.0.join("build-lock")
     }
 
     /// Exists once `:fmt` or `:types` has been used.

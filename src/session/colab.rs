@@ -104,7 +104,7 @@ impl Session {
             }
         }
         if options.is_profiled {
-            self.outlet.note(
+            self.output.note(
                 "The program runs with no profile, as warpbook does not start Nsight. In a Rust cell, `bench` times a \
                  launch and `inspect` counts what it does.",
             );

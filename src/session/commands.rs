@@ -57,7 +57,7 @@ impl Session {
     pub(super) fn run_line(&mut self, line: Range<usize>) -> Result<(), CellError> {
         let text = self.line_text(&line);
         if crate::programs::magic::is_set_up(&text) {
-            self.outlet
+            self.output
                 .note("warpbook has nvcc4jupyter's magics built in, so there is nothing to install or load.");
             return Ok(());
         }
@@ -97,7 +97,7 @@ impl Session {
             (":help", "") => {
                 let rows: Vec<_> =
                     HELP.iter().map(|(form, does)| (format!("`{form}`"), (*does).into())).collect();
-                self.outlet.emit(Output::Display(html::table("A cell is Rust, and also takes", &rows)));
+                self.output.emit(Output::Display(html::table("A cell is Rust, and also takes", &rows)));
                 Ok(())
             }
             (word, _) if let Some((_, why)) = REFUSED.iter().find(|(name, _)| *name == word) => {
@@ -116,7 +116,7 @@ impl Session {
             .iter()
             .find(|(name, setting)| if word.is_empty() { *setting == self.check } else { *name == word })
         {
-            Some((name, _)) if word.is_empty() => self.outlet.note(&format!("Checking is `{name}`.")),
+            Some((name, _)) if word.is_empty() => self.output.note(&format!("Checking is `{name}`.")),
             Some((_, setting)) => self.check = *setting,
             None => return Err(self.refuse(line, "`:check` takes `auto`, `on` or `off`")),
         }

@@ -41,7 +41,7 @@ impl Session {
         match self.with_compiler(|compiler| compiler.define(block)) {
             Ok(warnings) => {
                 for warning in warnings {
-                    self.outlet.emit(Output::Display(cuda_report(&warning, &self.sources).to_bundle()));
+                    self.output.emit(Output::Display(cuda_report(&warning, &self.sources).to_bundle()));
                 }
                 Ok(())
             }

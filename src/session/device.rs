@@ -1,4 +1,4 @@
-//! Starting, watching and restarting the device worker, and remembering why each of its lives ended.
+//! Starting, watching and restarting the device worker, and remembering why each earlier one ended.
 
 use super::Session;
 use crate::explain::{finding_bundle, html};
@@ -10,7 +10,6 @@ use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
-use std::time::Duration;
 use warpbook_compiler::Toolkit;
 use warpbook_explain::Language;
 use warpbook_ipc::cell::Epoch;
@@ -19,7 +18,7 @@ use warpbook_ipc::wire;
 use warpbook_model::device::{Choice, Properties, Report};
 use warpbook_model::{ErrorCode, Failure};
 
-struct Worker {
+struct WorkerProcess {
     epoch: Epoch,
     process: Child,
     link: Owner,
@@ -31,14 +30,14 @@ struct Worker {
     poison: Option<Failure>,
 }
 
-impl Drop for Worker {
+impl Drop for WorkerProcess {
     fn drop(&mut self) {
         let _ = self.process.kill();
         let _ = self.process.wait();
     }
 }
 
-impl Worker {
+impl WorkerProcess {
     /// The reports that have come, less those about the worker itself, and whether it has ended.
     fn read(&mut self) -> (Vec<Report>, bool) {
         let ended = !(&self.reports)
@@ -63,11 +62,11 @@ impl Worker {
     }
 }
 
-pub struct Device {
+pub struct DeviceSupervisor {
     choice: Result<Choice, Failure>,
     arguments: Vec<std::ffi::OsString>,
     stdout: OwnedFd,
-    worker: Option<Worker>,
+    worker: Option<WorkerProcess>,
     latest: Epoch,
     /// Each message completes "this buffer was lost …".
     losses: BTreeMap<Epoch, Failure>,
@@ -85,7 +84,7 @@ pub fn parse_choice(word: &str) -> Option<Choice> {
     }
 }
 
-impl Device {
+impl DeviceSupervisor {
     pub fn new(toolkit: Option<&Toolkit>, stdout: OwnedFd) -> Self {
         let choice = match std::env::var_os("WARPBOOK_DEVICE").filter(|word| !word.is_empty()) {
             None => Ok(Choice::Automatic),
@@ -122,9 +121,9 @@ impl Device {
         device
     }
 
-    fn spawn(&mut self, choice: Choice) -> Result<Worker, Failure> {
+    fn spawn(&mut self, choice: Choice) -> Result<WorkerProcess, Failure> {
         self.latest.0 += 1;
-        let start = || -> anyhow::Result<Worker> {
+        let start = || -> anyhow::Result<WorkerProcess> {
             let (link, (reports, far_end)) = (Owner::create()?, UnixStream::pair()?);
             reports.set_nonblocking(true)?;
             let process = Command::new(crate::installation::executable()?)
@@ -137,7 +136,7 @@ impl Device {
                 .process_group(0)
                 .spawn()?;
             let epoch = self.latest;
-            Ok(Worker {
+            Ok(WorkerProcess {
                 epoch,
                 process,
                 link,
@@ -221,7 +220,7 @@ impl Session {
             if poisoned {
                 self.device.start_ahead();
             } else if opened {
-                self.outlet.note(&format!(
+                self.output.note(&format!(
                     "The device's memory was lost when {when}. A new one starts at its next use, with the first values of its variables."
                 ));
             }
@@ -231,7 +230,7 @@ impl Session {
 
     pub(super) fn announce_restart(&mut self) {
         if std::mem::take(&mut self.device.has_failed) {
-            self.outlet.note(
+            self.output.note(
                 "The fault made the GPU unusable, so it was restarted. Buffers were lost, and device variables have their first values again.",
             );
         }
@@ -240,12 +239,12 @@ impl Session {
     pub(super) fn show_report(&mut self, report: Report, language: Language) {
         match report {
             Report::Finding(finding) => {
-                self.outlet.emit(Output::Display(finding_bundle(&finding, &self.sources, language)));
+                self.output.emit(Output::Display(finding_bundle(&finding, &self.sources, language)));
                 if let Some(picture) = crate::insight::race_bundle(&finding, &self.sources) {
-                    self.outlet.emit(Output::Display(picture));
+                    self.output.emit(Output::Display(picture));
                 }
             }
-            Report::Note(text) => self.outlet.note(&text),
+            Report::Note(text) => self.output.note(&text),
             Report::Progress { kernel, blocks_done, blocks, seconds, finished } => {
                 self.show_progress(&kernel, blocks_done, blocks, seconds, finished);
             }
@@ -267,7 +266,7 @@ impl Session {
         };
         let is_first = self.device.progress_id.is_none();
         let id = self.device.progress_id.get_or_insert_with(|| uuid::Uuid::new_v4().to_string()).clone();
-        self.outlet.emit(Output::Live { id, bundle: html::progress(&label, fraction), is_first });
+        self.output.emit(Output::Live { id, bundle: html::progress(&label, fraction), is_first });
         self.device.progress_id.take_if(|_| finished);
     }
 
@@ -277,7 +276,7 @@ impl Session {
         self.device.restart(self.count, when);
     }
 
-    fn await_opening(&self, worker: &mut Worker) -> Result<Properties, Failure> {
+    fn await_opening(&self, worker: &mut WorkerProcess) -> Result<Properties, Failure> {
         loop {
             if let Some(opened) = &worker.opened {
                 return opened.clone();
@@ -288,12 +287,12 @@ impl Session {
                     "interrupted while the device was starting",
                 ));
             }
-            self.interrupt.waker.wait(&[worker.reports.as_fd()], Duration::from_millis(25));
+            self.interrupt.waker.wait(&[worker.reports.as_fd()]);
             worker.read();
         }
     }
 
-    fn adopt(&mut self, worker: Worker, properties: &Properties) {
+    fn use_worker(&mut self, worker: WorkerProcess, properties: &Properties) {
         // Once a device has been chosen, a restart must not quietly come up on the other.
         self.device.choice = Ok(if properties.is_simulator { Choice::Simulator } else { Choice::Gpu });
         self.device.worker = Some(worker);
@@ -309,7 +308,7 @@ impl Session {
             None => self.device.spawn(self.device.choice.clone()?)?,
         };
         let properties = self.await_opening(&mut worker)?;
-        self.adopt(worker, &properties);
+        self.use_worker(worker, &properties);
         Ok(properties)
     }
 
@@ -327,7 +326,7 @@ impl Session {
             None if properties.is_simulator => "Running on the simulator.".into(),
             None => format!("Running on the GPU: {} (compute capability {major}.{minor}).", properties.name),
         };
-        self.outlet.note(&text);
+        self.output.note(&text);
     }
 
     /// `:device`, with its argument.
@@ -337,7 +336,7 @@ impl Session {
         let Some(choice) = choice else {
             let properties = current.map_err(failed)?;
             self.device.announced = true;
-            self.outlet.emit(Output::Display(html::table(&properties.name, &properties.rows())));
+            self.output.emit(Output::Display(html::table(&properties.name, &properties.rows())));
             return Ok(());
         };
         let properties = match current {
@@ -347,7 +346,7 @@ impl Session {
                 let mut worker = self.device.spawn(choice).map_err(failed)?;
                 let properties = self.await_opening(&mut worker).map_err(failed)?;
                 self.device.end(self.count, "`:device` switched to another device");
-                self.adopt(worker, &properties);
+                self.use_worker(worker, &properties);
                 properties
             }
         };

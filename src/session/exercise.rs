@@ -4,8 +4,8 @@
 //! and a pass has nothing on standard error and no value, which is how nbgrader tells them apart.
 
 use super::Session;
-use crate::explain::{DIFFERS, FINDING_MIME_TYPE, Source, html};
-use crate::output::{CellError, Frontend, MACHINE_FAULT, Output, Stream, Typed};
+use crate::explain::{FINDING_MIME_TYPE, Source, html};
+use crate::output::{CHECK_FAILED, CellError, Frontend, MACHINE_FAULT, Output, Stream, Typed};
 use crate::syntax::{self, ExerciseLine};
 use std::cell::Cell;
 use std::collections::{BTreeMap, HashMap};
@@ -14,9 +14,6 @@ use warpbook_compiler::Defined;
 use warpbook_ipc::cell::{Exercise, Reply};
 use warpbook_model::Failure;
 use warpbook_model::device::Check;
-
-/// The name of the error that a failed check ends in.
-pub const CHECK_FAILED: &str = "CheckFailed";
 
 /// Opens the block that a check runs in. Its imports hide whatever the learner has given the same names.
 const SCOPE: &str = "use ::warpbook::*; use ::std::prelude::rust_2024::*; \
@@ -32,10 +29,12 @@ struct Answer {
 }
 
 /// The check that is running.
-struct Trial {
+struct RunningCheck {
     answer: Rc<Source>,
     case: Option<String>,
     objection: Option<String>,
+    /// How the results of the latest failed `assert_close` differ.
+    difference: Option<String>,
     seeds_given: u64,
 }
 
@@ -43,17 +42,17 @@ struct Trial {
 pub struct Exercises {
     pub seed: u64,
     answers: HashMap<String, Answer>,
-    trial: Option<Trial>,
+    running: Option<RunningCheck>,
     has_finding: Rc<Cell<bool>>,
 }
 
-struct Watcher {
+struct ExerciseFrontend {
     frontend: Box<dyn Frontend>,
     is_check: bool,
     has_finding: Rc<Cell<bool>>,
 }
 
-impl Frontend for Watcher {
+impl Frontend for ExerciseFrontend {
     fn emit(&mut self, output: Output) {
         if matches!(&output, Output::Display(bundle) if bundle.0.contains_key(FINDING_MIME_TYPE)) {
             self.has_finding.set(true);
@@ -77,7 +76,7 @@ impl Exercises {
         let Some(line) = ExerciseLine::of(cell) else { return frontend };
         self.has_finding.set(false);
         let is_check = matches!(line, ExerciseLine::Grade(_));
-        Box::new(Watcher { frontend, is_check, has_finding: self.has_finding.clone() })
+        Box::new(ExerciseFrontend { frontend, is_check, has_finding: self.has_finding.clone() })
     }
 }
 
@@ -93,8 +92,8 @@ fn not_yet(id: &str, case: Option<&str>, reason: &str, details: &str) -> CellErr
 }
 
 /// A verdict says only how a result differs.
-fn difference_in(error: &str) -> &str {
-    error.split_once(DIFFERS).map_or(error, |(_, difference)| difference)
+fn from_difference<'a>(error: &'a str, difference: Option<&str>) -> &'a str {
+    &error[difference.and_then(|difference| error.find(difference)).unwrap_or(0)..]
 }
 
 fn launches(check: &str, kernel: &str) -> bool {
@@ -143,7 +142,7 @@ impl Session {
     }
 
     /// The answer, or why it cannot be checked as things stand.
-    fn fit_answer(&self, id: &str) -> Result<Answer, String> {
+    fn checkable_answer(&self, id: &str) -> Result<Answer, String> {
         let answer = self.exercises.answers.get(id).ok_or_else(|| {
             format!("Run the cell with your answer first. Its first line must be `:answer {id}`.")
         })?;
@@ -160,9 +159,14 @@ impl Session {
     }
 
     fn grade(&mut self, id: &str) -> Result<(), CellError> {
-        let answer = self.fit_answer(id).map_err(|reason| not_yet(id, None, &reason, ""))?;
-        self.exercises.trial =
-            Some(Trial { answer: answer.source.clone(), case: None, objection: None, seeds_given: 0 });
+        let answer = self.checkable_answer(id).map_err(|reason| not_yet(id, None, &reason, ""))?;
+        self.exercises.running = Some(RunningCheck {
+            answer: answer.source.clone(),
+            case: None,
+            objection: None,
+            difference: None,
+            seeds_given: 0,
+        });
         let earlier = self.definitions();
         let result = self.run_check(&answer, &earlier);
         self.serve_device();
@@ -173,8 +177,12 @@ impl Session {
         {
             *defined = later.get(name).copied().unwrap_or(*defined);
         }
-        let (case, objection) =
-            self.exercises.trial.take().map_or((None, None), |it| (it.case, it.objection));
+        let (case, objection, difference) = self
+            .exercises
+            .running
+            .take()
+            .map(|it| (it.case, it.objection, it.difference))
+            .unwrap_or_default();
         let failed = |reason: &str, details: &str| Err(not_yet(id, case.as_deref(), reason, details));
         match (result, objection) {
             (Err(error), _) if matches!(error.name.as_str(), "Interrupted" | MACHINE_FAULT) => Err(error),
@@ -187,12 +195,18 @@ impl Session {
                     "The check cannot use your answer. Keep the names and types that the starter had.";
                 failed(&error.value, &format!("{advice}\n{}", error.traceback))
             }
-            (Err(error), _) => failed(difference_in(&error.value), difference_in(&error.traceback)),
+            (Err(error), _) => {
+                let difference = difference.as_deref();
+                failed(
+                    from_difference(&error.value, difference),
+                    from_difference(&error.traceback, difference),
+                )
+            }
             (Ok(()), _) if self.exercises.has_finding.get() => {
                 failed("The results are right, but only by luck: a finding shows a bug.", "")
             }
             (Ok(()), _) => {
-                self.outlet
+                self.output
                     .emit(Output::Display(html::success(&format!("`{id}` passes its check. Well done."))));
                 Ok(())
             }
@@ -218,7 +232,7 @@ impl Session {
     }
 
     pub(super) fn serve_check(&mut self, request: Exercise) -> Result<Reply, Failure> {
-        let trial = self.exercises.trial.as_mut().ok_or_else(|| {
+        let running = self.exercises.running.as_mut().ok_or_else(|| {
             Failure::invalid_value(
                 "`exercise::` works only in a check, a cell whose first line is `:grade ID`",
             )
@@ -226,17 +240,18 @@ impl Session {
         match request {
             // The case to name is the first that went wrong.
             Exercise::Case(_) if self.exercises.has_finding.get() => {}
-            Exercise::Case(name) => (trial.case, trial.objection) = (Some(name), None),
-            Exercise::Object(message) => trial.objection = Some(message),
+            Exercise::Case(name) => (running.case, running.objection) = (Some(name), None),
+            Exercise::Object(message) => running.objection = Some(message),
+            Exercise::Differs(difference) => running.difference = Some(difference),
             Exercise::Seed => {
-                trial.seeds_given += 1;
-                return Ok(Reply::Seed(self.exercises.seed.rotate_left(32) ^ trial.seeds_given));
+                running.seeds_given += 1;
+                return Ok(Reply::Seed(self.exercises.seed.rotate_left(32) ^ running.seeds_given));
             }
             Exercise::Program { input } => {
-                let answer = trial.answer.clone();
+                let answer = running.answer.clone();
                 let printed = self.try_program(&answer, &input);
-                if let Some(trial) = &mut self.exercises.trial {
-                    trial.objection = printed.as_ref().err().map(|failure| failure.message.clone());
+                if let Some(running) = &mut self.exercises.running {
+                    running.objection = printed.as_ref().err().map(|failure| failure.message.clone());
                 }
                 return printed.map(Reply::Printed);
             }

@@ -54,7 +54,7 @@ impl Session {
             )
         };
         let listing = Listing { name: &kernel.name, language, functions, resources };
-        self.outlet.emit(Output::Display(listing.to_bundle(&self.sources, toolkit)));
+        self.output.emit(Output::Display(listing.to_bundle(&self.sources, toolkit)));
         Ok(())
     }
 

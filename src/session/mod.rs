@@ -4,6 +4,7 @@
 //! passes on what they print, answers the prelude, and shows what the device worker reports.
 
 mod assist;
+mod cell_output;
 mod colab;
 mod commands;
 mod cuda;
@@ -11,7 +12,6 @@ mod device;
 mod exercise;
 mod image;
 mod listing;
-mod outlet;
 mod program;
 mod requests;
 mod reset;
@@ -26,14 +26,12 @@ use crate::rust::{Engine, Environment, cell_process::Channels};
 use crate::scratch::Scratch;
 use crate::syntax::{self, Rewritten, Step, SyntaxError};
 use anyhow::Result;
-use device::Device;
-pub use exercise::CHECK_FAILED;
+use cell_output::CellOutput;
+use device::DeviceSupervisor;
 use exercise::Exercises;
-use outlet::Outlet;
-use requests::CellLine;
+use requests::CellSocket;
 use std::os::fd::{AsFd, AsRawFd};
 use std::rc::Rc;
-use std::time::Duration;
 use warpbook_compiler::Compiler;
 use warpbook_model::device::Check;
 
@@ -42,15 +40,15 @@ pub struct Session {
     environment: Environment,
     /// Or why there is none.
     compiler: Result<Compiler, String>,
-    device: Device,
+    device: DeviceSupervisor,
     check: Check,
     exercises: Exercises,
     programs: program::Programs,
     sources: Sources,
     /// The names of the Rust variables.
     variables: Vec<String>,
-    outlet: Outlet,
-    line: CellLine,
+    output: CellOutput,
+    cell_socket: CellSocket,
     interrupt: Interrupt,
     /// The cell that is running, or that ran last.
     cell: Rc<Source>,
@@ -59,43 +57,39 @@ pub struct Session {
     scratch: Scratch,
 }
 
-impl Session {
-    /// Returns at once. evcxr and the device start in the background.
-    ///
+/// The temporary folder and the environment variables of a process that holds a session.
+pub struct Workspace {
+    scratch: Scratch,
+    environment: Environment,
+}
+
+impl Workspace {
     /// # Safety
     ///
     /// No other thread may exist, as this changes the environment.
-    pub unsafe fn start() -> Result<Self> {
+    pub unsafe fn enter() -> Result<Self> {
         // SAFETY: promised by the caller.
-        unsafe { Self::start_with(|environment| environment) }
-    }
-
-    /// As `start`, but spares the time that evcxr takes, and so runs only whole programs.
-    ///
-    /// # Safety
-    ///
-    /// As for `start`.
-    pub unsafe fn start_without_rust() -> Result<Self> {
-        // SAFETY: promised by the caller.
-        unsafe { Self::start_with(Environment::without_rust) }
-    }
-
-    /// # Safety
-    ///
-    /// As for `start`.
-    unsafe fn start_with(adapt: fn(Environment) -> Environment) -> Result<Self> {
-        // SAFETY: promised by the caller.
-        let (scratch, environment) = unsafe {
+        unsafe {
             let scratch = Scratch::create()?;
-            let environment = adapt(Environment::enter(scratch.path())?);
-            (scratch, environment)
-        };
-        let (interrupt, outlet, line) = (Interrupt::new()?, Outlet::new()?, CellLine::new()?);
-        let [stdout, stderr] = outlet.inlets().map(|inlet| inlet.as_raw_fd());
-        let channels = Channels { socket: line.far_end().as_raw_fd(), stdout, stderr };
+            Ok(Self { environment: Environment::enter(scratch.path())?, scratch })
+        }
+    }
+
+    /// Spares the time that evcxr takes to start. The session can then run only whole programs.
+    pub fn without_rust(self) -> Self {
+        Self { environment: self.environment.without_rust(), ..self }
+    }
+}
+
+impl Session {
+    /// Returns at once. evcxr and the device start in the background.
+    pub fn start(Workspace { scratch, environment }: Workspace) -> Result<Self> {
+        let (interrupt, output, cell_socket) = (Interrupt::new()?, CellOutput::new()?, CellSocket::new()?);
+        let [stdout, stderr] = output.writers().map(|writer| writer.as_raw_fd());
+        let channels = Channels { socket: cell_socket.far_end().as_raw_fd(), stdout, stderr };
         let engine = Engine::start(environment.clone(), channels, interrupt.waker.clone())?;
         let toolkit = warpbook_compiler::Toolkit::find(crate::installation::prefix().as_deref());
-        let device = Device::new(toolkit.as_ref().ok(), outlet.inlets()[0].try_clone()?.into());
+        let device = DeviceSupervisor::new(toolkit.as_ref().ok(), output.writers()[0].try_clone()?.into());
         let cache = crate::installation::cache_folder().map(|cache| cache.join("cuda"));
         let compiler = toolkit.map(|toolkit| Compiler::new(toolkit, cache, interrupt.flag.clone()));
         Ok(Self {
@@ -108,8 +102,8 @@ impl Session {
             programs: program::Programs::new(scratch.path())?,
             sources: Sources::default(),
             variables: Vec::new(),
-            outlet,
-            line,
+            output,
+            cell_socket,
             interrupt,
             cell: Rc::new(Source { origin: Origin::Cell(0), text: String::new() }),
             count: 0,
@@ -129,13 +123,13 @@ impl Session {
     pub fn execute(&mut self, code: &str, count: u32, frontend: Box<dyn Frontend>) -> Result<(), CellError> {
         self.cell = Rc::new(Source { origin: Origin::Cell(count), text: syntax::normalise(code) });
         self.count = count;
-        self.outlet.begin(self.exercises.watch(&self.cell.text, frontend));
+        self.output.begin(self.exercises.watch(&self.cell.text, frontend));
         self.serve_device();
         let result = crate::guard::catch(|| self.run_cell_in_role());
         let result = result.unwrap_or_else(|bug| Err(CellError::plain(MACHINE_FAULT, bug)));
         self.serve_device();
         self.announce_restart();
-        self.outlet.end();
+        self.output.end();
         result
     }
 
@@ -184,12 +178,12 @@ impl Session {
 
     /// Waits a moment for the other processes, and serves them.
     fn serve(&mut self) {
-        let mut watched = Vec::from(self.outlet.outlets());
-        watched.push(self.line.near_end().as_fd());
+        let mut watched = Vec::from(self.output.readers());
+        watched.push(self.cell_socket.near_end().as_fd());
         watched.extend(self.device.reports());
         watched.extend(self.programs.sockets());
-        self.interrupt.waker.wait(&watched, Duration::from_millis(25));
-        self.outlet.drain();
+        self.interrupt.waker.wait(&watched);
+        self.output.drain();
         self.serve_device();
         self.serve_programs();
         self.serve_prelude();

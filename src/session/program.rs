@@ -93,7 +93,7 @@ impl Session {
         let toolkit = toolkit.map_err(|error| cuda_error(&error, &self.sources))?;
         let (target, cancel) = (Target::of(&properties), self.interrupt.flag.clone());
         let builder = Builder { toolkit: &toolkit, target, cancel: Some(&cancel), is_helpful: true };
-        builder.architecture(invocation).1.inspect(|note| self.outlet.note(note));
+        builder.architecture(invocation).1.inspect(|note| self.output.note(note));
         let (log, has_failed) = match builder.build(invocation) {
             Ok(log) => (log, false),
             Err(Failed::Log(log)) => (log, true),
@@ -105,10 +105,10 @@ impl Session {
             reports.retain(|report| report.is_error);
             return Err(Report::all_into_error(&reports, "CudaCompileError"));
         }
-        reports.iter().for_each(|warning| self.outlet.emit(Output::Display(warning.to_bundle())));
+        reports.iter().for_each(|warning| self.output.emit(Output::Display(warning.to_bundle())));
         let remarks = errors::remarks(&log);
         if !remarks.is_empty() {
-            self.outlet.emit(Output::Text(Stream::Stdout, remarks));
+            self.output.emit(Output::Text(Stream::Stdout, remarks));
         }
         self.announce_device(&properties);
         Ok(())
@@ -127,7 +127,7 @@ impl Session {
             } else {
                 ""
             };
-            self.outlet.note(&format!(
+            self.output.note(&format!(
                 "The program ran for {:.3} s, its start included{whose}.",
                 started.elapsed().as_secs_f64()
             ));
@@ -161,7 +161,7 @@ impl Session {
             Wiring::Cell => self.run_process(&mut program),
             Wiring::Direct => self.await_process(&mut program),
             Wiring::Captured { input, output } => {
-                let errors = self.outlet.inlets()[1].try_clone().map_err(anyhow::Error::from)?;
+                let errors = self.output.writers()[1].try_clone().map_err(anyhow::Error::from)?;
                 self.await_process(program.stdin(input).stdout(output).stderr(errors))
             }
         }
@@ -217,13 +217,13 @@ impl Session {
         frontend: Box<dyn Frontend>,
     ) -> (Result<(), CellError>, u8) {
         self.programs.wiring = if is_direct { Wiring::Direct } else { Wiring::Cell };
-        self.outlet.begin(frontend);
+        self.output.begin(frontend);
         let inputs = vec![Input::File(path.into())];
         let (result, verdict) = self.judge_program(
             Invocation { inputs, language: Some("cu".into()), ..Invocation::default() },
             false,
         );
-        self.outlet.end();
+        self.output.end();
         let own =
             verdict.status.and_then(|status| status.code().or(status.signal().map(|signal| 128 + signal)));
         let status = own

@@ -1,7 +1,7 @@
 //! Answering the prelude.
 
 use super::Session;
-use super::outlet::Outlet;
+use super::cell_output::CellOutput;
 use crate::explain::{Sources, finding_bundle, html, stop_report};
 use crate::output::{Bundle, Output};
 use crate::{guard, insight};
@@ -14,7 +14,7 @@ use warpbook_ipc::wire;
 use warpbook_model::{ErrorCode, Failure};
 
 /// The socket to the cell process, and what has been heard on it during this cell.
-pub struct CellLine {
+pub struct CellSocket {
     near: UnixStream,
     far: UnixStream,
     unread: Vec<u8>,
@@ -27,7 +27,7 @@ pub struct CellLine {
     pub ending: Option<(Option<Stop>, Vec<Unread>)>,
 }
 
-impl CellLine {
+impl CellSocket {
     pub fn new() -> io::Result<Self> {
         let (near, far) = UnixStream::pair()?;
         // A cell process that dies with a long reply on its way would otherwise hold this one up for ever.
@@ -74,7 +74,7 @@ impl CellLine {
 /// The first stands for the whole, where that is a cell's value.
 fn draw(shown: Shown, sources: &Sources) -> Result<Vec<Bundle>, String> {
     Ok(match shown {
-        Shown::Text(text) => vec![Bundle::text(Outlet::bounded(text))],
+        Shown::Text(text) => vec![Bundle::text(CellOutput::bounded(text))],
         Shown::Table { title, rows } => vec![html::table(&title, &rows)],
         Shown::Figure(figure) => vec![warpbook_charts::draw(&figure)?.into()],
         Shown::Inspection(result) => insight::inspection_bundles(&result, sources)?,
@@ -85,11 +85,11 @@ fn draw(shown: Shown, sources: &Sources) -> Result<Vec<Bundle>, String> {
 
 impl Session {
     pub(super) fn serve_prelude(&mut self) {
-        let reply = match self.line.receive() {
+        let reply = match self.cell_socket.receive() {
             Ok(None) => return,
             Ok(Some(request)) => {
                 // Whatever was printed or found before the request was made is shown before it is served.
-                self.outlet.drain();
+                self.output.drain();
                 self.serve_device();
                 guard::catch(|| self.answer(request))
                     .unwrap_or_else(|bug| Err(Failure::new(ErrorCode::UNKNOWN, bug)))
@@ -99,20 +99,20 @@ impl Session {
             }
         };
         // If the cell process is gone, evcxr will say so.
-        let _ = wire::send(&mut self.line.near, &reply.unwrap_or_else(Reply::Failed));
-        self.line.last_heard = Instant::now();
+        let _ = wire::send(&mut self.cell_socket.near, &reply.unwrap_or_else(Reply::Failed));
+        self.cell_socket.last_heard = Instant::now();
     }
 
     fn answer(&mut self, request: Request) -> Result<Reply, Failure> {
         match request {
             Request::Begin { build } => {
                 self.sources.add_build(build, &self.engine.generated());
-                self.line.is_running = true;
+                self.cell_socket.is_running = true;
                 let interrupted = self.interrupt.is_raised();
                 return Ok(Reply::Begin { check: self.check, epoch: self.device.epoch(), interrupted });
             }
             Request::End { stop, unread } => {
-                (self.line.is_running, self.line.ending) = (false, Some((stop, unread)));
+                (self.cell_socket.is_running, self.cell_socket.ending) = (false, Some((stop, unread)));
                 // A poisoned worker takes a while to end, and the loss must be put down to this cell.
                 if self.device.is_poisoned() {
                     self.restart_device("the device failed");
@@ -120,7 +120,7 @@ impl Session {
             }
             Request::Connect { after } => return self.connect(after),
             Request::Restart(epoch, why) if self.device.epoch() == Some(epoch) => {
-                self.line.device_was_interrupted |= why == Restart::Interrupt;
+                self.cell_socket.device_was_interrupted |= why == Restart::Interrupt;
                 self.restart_device(match why {
                     Restart::Reset => "`device_reset()` was called",
                     Restart::Interrupt => "a running kernel was interrupted",
@@ -160,9 +160,9 @@ impl Session {
                 let bundles = draw(shown, &self.sources).map_err(Failure::invalid_value)?;
                 for (index, bundle) in bundles.into_iter().enumerate() {
                     match (is_value, index) {
-                        (false, _) => self.outlet.emit(Output::Display(bundle)),
-                        (true, 0) => self.line.value.push(Output::Value(bundle)),
-                        (true, _) => self.line.value.push(Output::Display(bundle)),
+                        (false, _) => self.output.emit(Output::Display(bundle)),
+                        (true, 0) => self.cell_socket.value.push(Output::Value(bundle)),
+                        (true, _) => self.cell_socket.value.push(Output::Display(bundle)),
                     }
                 }
             }
@@ -172,7 +172,7 @@ impl Session {
                     .map(Reply::File)
                     .map_err(Failure::invalid_value);
             }
-            Request::Finding(finding) => self.outlet.emit(Output::Display(finding_bundle(
+            Request::Finding(finding) => self.output.emit(Output::Display(finding_bundle(
                 &finding,
                 &self.sources,
                 warpbook_explain::Language::Rust,
@@ -180,7 +180,7 @@ impl Session {
             Request::ThreadPanic { message, site } => {
                 let stop = Stop::Panic { message: format!("in another thread: {message}"), site };
                 if let Some((_, report)) = stop_report(&stop, &self.sources) {
-                    self.outlet.emit(Output::Display(report.to_bundle()));
+                    self.output.emit(Output::Display(report.to_bundle()));
                 }
             }
             Request::IsDiscarded(site) => return Ok(Reply::Answer(self.is_discarded(site))),
@@ -188,7 +188,7 @@ impl Session {
         Ok(Reply::Done)
     }
 
-    /// The prelude has seen that life of the device end, though the worker may still be on its way out.
+    /// The prelude has seen that epoch of the device end, though the worker may still be on its way out.
     fn end_epoch(&mut self, epoch: Epoch) {
         if self.device.epoch().is_some_and(|current| current <= epoch) {
             self.restart_device("the device worker failed");

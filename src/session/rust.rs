@@ -5,6 +5,7 @@ use crate::explain::{Report, rust_error, stop_report, unread_report};
 use crate::output::{Bundle, CellError, MACHINE_FAULT, Output};
 use crate::syntax::{self, Rewritten, Step};
 use evcxr::{Error, EvalOutputs};
+use rustix::process::Signal;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 use warpbook_ipc::cell::{Stop, Unread};
@@ -60,50 +61,51 @@ impl Session {
                 }
             }
         }
-        (self.line.ending, self.line.device_was_interrupted) = (None, false);
+        (self.cell_socket.ending, self.cell_socket.device_was_interrupted) = (None, false);
         let trouble = |error| CellError::plain(MACHINE_FAULT, format!("the cell cannot be built: {error}"));
-        let mut gate = (!steps.is_empty()).then(|| self.engine.hold_builds()).transpose().map_err(trouble)?;
+        let mut lock = (!steps.is_empty()).then(|| self.engine.hold_builds()).transpose().map_err(trouble)?;
         let answer = self.engine.submit(move |evcxr| {
             let result = evcxr.execute(&text);
             (result, evcxr.variables_and_types().map(|(name, _)| name.to_owned()).collect())
         });
         let mut taken = self.take_steps(steps);
-        match &gate {
-            Some(gate) if taken.is_err() => taken = gate.refuse().map_err(trouble).and(taken),
-            _ => gate = None,
+        match &lock {
+            Some(lock) if taken.is_err() => taken = lock.refuse().map_err(trouble).and(taken),
+            _ => lock = None,
         }
         let (mut signalled, mut killed) = (None, false);
         let answer = loop {
             if let Ok(answer) = answer.try_recv() {
                 break answer;
             }
-            match (self.interrupt.is_raised() || taken.is_err(), self.line.is_running) {
+            match (self.interrupt.is_raised() || taken.is_err(), self.cell_socket.is_running) {
                 (false, _) => {}
                 (true, false) => self.engine.stop_compilers(),
                 (true, true) if signalled.is_none() => {
-                    self.engine.signal_cell_process(libc::SIGUSR1);
+                    self.engine.signal_cell_process(Signal::USR1);
                     signalled = Some(Instant::now());
                 }
                 (true, true)
                     if !killed
-                        && signalled
-                            .is_some_and(|since| since.max(self.line.last_heard).elapsed() > GRACE) =>
+                        && signalled.is_some_and(|since| {
+                            since.max(self.cell_socket.last_heard).elapsed() > GRACE
+                        }) =>
                 {
-                    self.engine.signal_cell_process(libc::SIGKILL);
+                    self.engine.signal_cell_process(Signal::KILL);
                     killed = true;
                 }
                 (true, true) => {}
             }
             self.serve();
         };
-        drop(gate);
-        std::mem::take(&mut self.line.value).into_iter().for_each(|output| self.outlet.emit(output));
+        drop(lock);
+        std::mem::take(&mut self.cell_socket.value).into_iter().for_each(|output| self.output.emit(output));
         taken?;
         let result;
         (result, self.variables) = answer.map_err(|why| CellError::plain(MACHINE_FAULT, why))?;
         match result {
             Err(Error::SubprocessTerminated(status)) => {
-                self.line.clear();
+                self.cell_socket.clear();
                 self.restart_device("the process that runs Rust ended");
                 Err(match killed {
                     true => CellError::interrupted(&format!(
@@ -123,10 +125,10 @@ impl Session {
             outputs.content_by_mime_type.into_iter().map(|(mime_type, form)| (mime_type, form.into()));
         let bundle = Bundle(forms.collect());
         if !bundle.0.is_empty() {
-            self.outlet.emit(Output::Value(bundle));
+            self.output.emit(Output::Value(bundle));
         }
         if let Some(time) = outputs.timing {
-            self.outlet.note(&format!("Took {} ms.", time.as_millis()));
+            self.output.note(&format!("Took {} ms.", time.as_millis()));
         }
     }
 
@@ -143,7 +145,7 @@ impl Session {
                 Err(error) => error,
                 Ok(outputs) => {
                     for name in untyped {
-                        self.outlet.note(&format!(
+                        self.output.note(&format!(
                             "`{name}` ends with this cell. Write its type in the `let` to keep it."
                         ));
                     }
@@ -167,16 +169,16 @@ impl Session {
     pub(super) fn run_rust(&mut self, rust: Rewritten, blocks: Vec<Step>) -> Result<(), CellError> {
         let (rust, outputs) = self.evaluate_cell(rust, blocks)?;
         self.show_evcxr_outputs(outputs);
-        let (stop, unread) = self.line.ending.take().unwrap_or_default();
+        let (stop, unread) = self.cell_socket.ending.take().unwrap_or_default();
         if rust.text.contains("fn main(") && rust.text.matches("main(").count() == 1 {
-            self.outlet.note("A cell does not call `main` by itself. Add `main();` to run it.");
+            self.output.note("A cell does not call `main` by itself. Add `main();` to run it.");
         }
         if stop.is_none() && syntax::drops_a_picture(&rust.text) {
-            self.outlet.note("A plot or a report shows itself only as a cell's last expression. Leave out the `;`, or call `.show()`.");
+            self.output.note("A plot or a report shows itself only as a cell's last expression. Leave out the `;`, or call `.show()`.");
         }
         // An interrupt may reach the cell as the failure of a build that it waited for.
         if stop == Some(Stop::Interrupt) || stop.is_some() && self.interrupt.is_raised() {
-            return Err(CellError::interrupted(match self.line.device_was_interrupted {
+            return Err(CellError::interrupted(match self.cell_socket.device_was_interrupted {
                 true => {
                     "The device was restarted to stop its kernel, so buffers were lost, and device variables have their first values again. Earlier Rust variables and CUDA definitions were kept."
                 }

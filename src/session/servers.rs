@@ -68,11 +68,11 @@ impl Session {
     }
 
     fn read_input(&mut self) -> Vec<u8> {
-        match self.outlet.ask(&|| self.interrupt.is_raised()) {
+        match self.output.ask(&|| self.interrupt.is_raised()) {
             Typed::Line(line) => return line,
             Typed::End => {}
             Typed::Unavailable => {
-                self.outlet.note(
+                self.output.note(
                     "The program asked for input, and this client has no input box, so it was given none.",
                 );
             }
@@ -84,7 +84,7 @@ impl Session {
         match (told, &mut self.programs.verdict) {
             (Told::Error(name, report), Some(verdict)) => verdict.errors.push((name, report)),
             (Told::Error(_, report) | Told::Warning(report), _) => {
-                self.outlet.emit(Output::Display(report.to_bundle()))
+                self.output.emit(Output::Display(report.to_bundle()))
             }
             (Told::Device(report), verdict) => {
                 if let (device::Report::Finding(finding), Some(verdict)) = (&report, verdict) {

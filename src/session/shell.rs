@@ -3,6 +3,7 @@
 use super::Session;
 use crate::output::{CellError, Output, Stream};
 use anyhow::Context;
+use rustix::process::{Pid, Signal, kill_process_group};
 use std::io::Write;
 use std::ops::Range;
 use std::os::unix::process::CommandExt;
@@ -11,7 +12,7 @@ use std::process::{Command, ExitStatus};
 impl Session {
     /// Runs a process with the cell's output as its own. An interrupt ends it, its children and nothing else.
     pub(super) fn run_process(&mut self, command: &mut Command) -> Result<ExitStatus, CellError> {
-        let [stdout, stderr] = self.outlet.inlets().map(|inlet| inlet.try_clone());
+        let [stdout, stderr] = self.output.writers().map(|writer| writer.try_clone());
         command.stdout(stdout.map_err(anyhow::Error::from)?).stderr(stderr.map_err(anyhow::Error::from)?);
         self.await_process(command)
     }
@@ -21,7 +22,7 @@ impl Session {
         let child = command.process_group(0).spawn();
         let mut child =
             child.with_context(|| format!("{} cannot be run", command.get_program().display()))?;
-        let (group, waker) = (child.id() as libc::pid_t, self.interrupt.waker.clone());
+        let (group, waker) = (Pid::from_child(&child), self.interrupt.waker.clone());
         let (ended, ending) = std::sync::mpsc::channel();
         std::thread::spawn(move || {
             let _ = ended.send(child.wait());
@@ -32,8 +33,7 @@ impl Session {
                 break status;
             }
             if self.interrupt.is_raised() {
-                // SAFETY: sending a signal touches no memory.
-                unsafe { libc::killpg(group, libc::SIGKILL) };
+                let _ = kill_process_group(group, Signal::KILL);
             }
             self.serve();
         };
@@ -50,7 +50,7 @@ impl Session {
         self.prepare_command(shell.arg("-c").arg(line))?;
         let status = self.run_process(&mut shell)?;
         if !status.success() {
-            self.outlet.note(&format!("The command failed ({status})."));
+            self.output.note(&format!("The command failed ({status})."));
         }
         Ok(())
     }
@@ -77,7 +77,7 @@ impl Session {
             std::fs::File::options().create(true).write(true).append(append).truncate(!append).open(path);
         file.and_then(|mut file| file.write_all(text.as_bytes()))
             .map_err(|error| self.refuse(line, format!("`{path}` cannot be written: {error}")))?;
-        self.outlet.emit(Output::Text(Stream::Stdout, format!("{verb} {path}\n")));
+        self.output.emit(Output::Text(Stream::Stdout, format!("{verb} {path}\n")));
         Ok(())
     }
 }

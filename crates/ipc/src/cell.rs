@@ -64,6 +64,8 @@ pub enum Exercise {
     Case(String),
     /// Says why the answer fails. Replies `Done`.
     Object(String),
+    /// Says how the results that `assert_close` compared differ. Replies `Done`.
+    Differs(String),
     /// Replies `Seed`.
     Seed,
     /// Runs the answer as a whole program. Replies `Printed`.

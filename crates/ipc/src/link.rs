@@ -6,9 +6,11 @@
 
 use crate::copy_threads::CopyThreads;
 use memmap2::MmapRaw;
+use rustix::fs::{MemfdFlags, memfd_create};
+use rustix::thread::futex;
 use std::fs::File;
 use std::io::{self, Read, Write};
-use std::os::fd::{AsRawFd, FromRawFd};
+use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering::{Acquire, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU32};
@@ -19,7 +21,7 @@ const RING: usize = 8 << 20;
 /// Bulk data moves in pieces of this size, so that both sides copy at once.
 const PIECE: usize = 1 << 20;
 const SPIN: Duration = Duration::from_micros(200);
-const NAP: Duration = Duration::from_millis(20);
+const LONGEST_SLEEP: futex::Timespec = futex::Timespec { tv_sec: 0, tv_nsec: 20_000_000 };
 
 /// Bytes written or read so far, modulo 2^32, on a cache line of its own.
 #[repr(C, align(128))]
@@ -59,16 +61,15 @@ impl Memory {
     fn close(&self) {
         self.header().closed.store(true, SeqCst);
         for ring in &self.header().rings {
-            futex(&ring.written.position, libc::FUTEX_WAKE, 1);
-            futex(&ring.read.position, libc::FUTEX_WAKE, 1);
+            wake(&ring.written);
+            wake(&ring.read);
         }
     }
 }
 
-fn futex(word: &AtomicU32, operation: libc::c_int, value: u32) {
-    let timeout = libc::timespec { tv_sec: 0, tv_nsec: NAP.subsec_nanos().into() };
-    // SAFETY: both pointers are valid for the call. Every caller tolerates an early return.
-    unsafe { libc::syscall(libc::SYS_futex, word.as_ptr(), operation, value, &timeout) };
+fn wake(cursor: &Cursor) {
+    // A wake that fails only leaves the other side to its timeout.
+    let _ = futex::wake(&cursor.position, futex::Flags::empty(), 1);
 }
 
 /// The kernel process's hold on a link. Dropping it closes the link.
@@ -79,13 +80,7 @@ pub struct Owner {
 
 impl Owner {
     pub fn create() -> io::Result<Self> {
-        // SAFETY: the name is a C string.
-        let descriptor = unsafe { libc::memfd_create(c"warpbook-link".as_ptr(), libc::MFD_CLOEXEC) };
-        if descriptor < 0 {
-            return Err(io::Error::last_os_error());
-        }
-        // SAFETY: the descriptor is new, and nothing else owns it.
-        let file = unsafe { File::from_raw_fd(descriptor) };
+        let file = File::from(memfd_create("warpbook-link", MemfdFlags::CLOEXEC)?);
         file.set_len((HEADER + 2 * RING) as u64)?;
         Ok(Self { memory: Memory(MmapRaw::map_raw(&file)?), file })
     }
@@ -179,7 +174,8 @@ impl Link {
                 return Err(io::ErrorKind::TimedOut.into());
             }
             cursor.watched.store(true, SeqCst);
-            futex(&cursor.position, libc::FUTEX_WAIT, stuck);
+            // However the sleep ends, the loop looks again.
+            let _ = futex::wait(&cursor.position, futex::Flags::empty(), stuck, Some(&LONGEST_SLEEP));
             cursor.watched.store(false, SeqCst);
         }
     }
@@ -198,7 +194,7 @@ impl Link {
         });
         cursor.position.store(position.wrapping_add(length as u32), SeqCst);
         if cursor.watched.load(SeqCst) && cursor.watched.swap(false, SeqCst) {
-            futex(&cursor.position, libc::FUTEX_WAKE, 1);
+            wake(cursor);
         }
         length
     }

@@ -3,7 +3,7 @@
 use crate::number::{Number, Numbers, Value};
 use crate::{CudaError, notebook, runtime};
 use std::fmt::Debug;
-use warpbook_ipc::cell::{Reply, Request};
+use warpbook_ipc::cell::{Exercise, Reply, Request};
 use warpbook_model::Failure;
 
 fn is_close(got: Value, want: Value, tolerance: f64) -> bool {
@@ -44,6 +44,8 @@ fn compare<'a>(
         format!("got {count} values, but wanted {wanted}")
     };
     let message = format!("assert_close failed: {difference}");
+    // Outside the check of an exercise this is refused, as there is no verdict to put it in.
+    let _ = notebook::ask(&Request::Exercise(Exercise::Differs(difference)));
     if let Some(site) = runtime::site(std::panic::Location::caller())
         && let Ok(Reply::Answer(true)) = notebook::ask(&Request::IsDiscarded(site))
     {

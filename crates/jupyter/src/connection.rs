@@ -26,7 +26,7 @@ impl Connection {
         let scheme = &connection.signature_scheme;
         ensure!(
             connection.key.is_empty() || scheme == "hmac-sha256",
-            "warpbook signs with hmac-sha256, not {scheme:?}"
+            "this kernel signs with hmac-sha256, not {scheme:?}"
         );
         Ok(connection)
     }

@@ -8,23 +8,23 @@ use super::shim::Folders;
 use std::fs::File;
 use std::io;
 
-pub struct Gate(File);
+pub struct BuildLock(File);
 
-impl Gate {
-    pub fn shut(folders: &Folders) -> io::Result<Self> {
-        let file = File::create(folders.gate())?;
+impl BuildLock {
+    pub fn acquire(folders: &Folders) -> io::Result<Self> {
+        let file = File::create(folders.build_lock())?;
         file.lock()?;
         Ok(Self(file))
     }
 
-    /// Fails every build until the gate is dropped.
+    /// Fails every build until the lock is dropped.
     pub fn refuse(&self) -> io::Result<()> {
         self.0.set_len(1)?;
         self.0.unlock()
     }
 }
 
-impl Drop for Gate {
+impl Drop for BuildLock {
     fn drop(&mut self) {
         let _ = self.0.set_len(0);
         // A child that is between fork and exec shares the lock, so closing the file may not release it.
@@ -32,9 +32,9 @@ impl Drop for Gate {
     }
 }
 
-/// Waits while the gate is shut, and returns whether builds may pass.
-pub fn pass(folders: &Folders) -> io::Result<bool> {
-    match File::open(folders.gate()) {
+/// Waits while the lock is held, and returns whether builds may pass.
+pub fn wait(folders: &Folders) -> io::Result<bool> {
+    match File::open(folders.build_lock()) {
         Ok(file) => file.lock_shared().and_then(|()| Ok(file.metadata()?.len() == 0)),
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(true),
         Err(error) => Err(error),
@@ -42,5 +42,5 @@ pub fn pass(folders: &Folders) -> io::Result<bool> {
 }
 
 pub fn is_refused(folders: &Folders) -> bool {
-    folders.gate().metadata().is_ok_and(|file| file.len() > 0)
+    folders.build_lock().metadata().is_ok_and(|file| file.len() > 0)
 }

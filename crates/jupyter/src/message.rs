@@ -1,5 +1,6 @@
 //! Messages as signed frames.
 
+use crate::content::{Broadcast, Error, Reply, Request, State};
 use bytes::Bytes;
 use hmac::{Hmac, KeyInit, Mac};
 use serde_json::{Value, json};
@@ -18,7 +19,7 @@ pub struct Message {
     identities: Vec<Bytes>,
     header: Value,
     parent: Value,
-    pub content: Value,
+    content: Value,
 }
 
 /// An empty key turns signing off, as the protocol says.
@@ -36,11 +37,11 @@ impl Key {
 }
 
 impl Message {
-    pub fn new(kind: &str, identities: Vec<Bytes>, parent: Value, content: Value) -> Self {
+    fn new(kind: &str, identities: Vec<Bytes>, parent: Value, content: Value) -> Self {
         let header = json!({
             "msg_id": uuid::Uuid::new_v4().to_string(),
             "session": *SESSION,
-            "username": "warpbook",
+            "username": "kernel",
             "date": humantime::format_rfc3339_micros(std::time::SystemTime::now()).to_string(),
             "msg_type": kind,
             "version": PROTOCOL_VERSION,
@@ -48,26 +49,45 @@ impl Message {
         Self { identities, header, parent, content }
     }
 
-    pub fn kind(&self) -> &str {
+    fn kind(&self) -> &str {
         self.header["msg_type"].as_str().unwrap_or_default()
     }
 
+    pub fn request(&self) -> Result<Request, Error> {
+        Request::parse(self.kind(), &self.content).map_err(|error| {
+            let evalue = format!("this {} is malformed: {error}", self.kind());
+            Error { ename: "ProtocolError".into(), traceback: vec![evalue.clone()], evalue }
+        })
+    }
+
     /// A message to the sender of this one.
-    pub fn answer(&self, kind: &str, content: Value) -> Self {
+    fn answer(&self, kind: &str, content: Value) -> Self {
         Self::new(kind, self.identities.clone(), self.header.clone(), content)
     }
 
-    pub fn reply(&self, content: Value) -> Self {
-        self.answer(&self.kind().replace("_request", "_reply"), content)
+    pub fn reply(&self, reply: Reply) -> Self {
+        self.answer(&self.kind().replace("_request", "_reply"), json!(reply))
+    }
+
+    pub fn input_request(&self) -> Self {
+        self.answer("input_request", json!({"prompt": "", "password": false}))
+    }
+
+    /// A message to everyone that no request has caused.
+    pub fn unprompted(topics: Vec<Bytes>, broadcast: Broadcast) -> Self {
+        let mut tagged = json!(broadcast);
+        let content = tagged["content"].take();
+        Self::new(tagged["msg_type"].as_str().unwrap_or_default(), topics, json!({}), content)
     }
 
     /// A message to everyone, caused by this one.
-    pub fn broadcast(&self, kind: &str, content: Value) -> Self {
-        Self::new(kind, vec![Bytes::from(kind.to_owned())], self.header.clone(), content)
+    pub fn broadcast(&self, broadcast: Broadcast) -> Self {
+        let message = Self::unprompted(Vec::new(), broadcast);
+        Self { identities: vec![message.kind().to_owned().into()], parent: self.header.clone(), ..message }
     }
 
-    pub fn status(&self, state: &str) -> Self {
-        self.broadcast("status", json!({"execution_state": state}))
+    pub fn status(&self, execution_state: State) -> Self {
+        self.broadcast(Broadcast::Status { execution_state })
     }
 
     /// `None` for what is malformed or wrongly signed.

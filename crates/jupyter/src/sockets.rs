@@ -1,15 +1,15 @@
 //! The five sockets, each a task on one thread, with channels to the rest of the program.
 
-use super::connection::Connection;
-use super::message::{Key, Message};
+use crate::connection::Connection;
+use crate::content::Broadcast;
+use crate::message::{Key, Message};
 use anyhow::{Context, Result};
-use serde_json::json;
 use std::sync::mpsc;
 use std::time::Duration;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use zeromq::{RepSocket, RouterSocket, Socket, SocketRecv, SocketSend, XPubSocket};
 
-/// How long broadcasts are held for a first subscriber. They are held for memory's sake no longer.
+/// How long broadcasts are held for a first subscriber. Holding them for ever would fill memory.
 const HOLD: Duration = Duration::from_secs(60);
 
 /// Sends on one socket.
@@ -63,7 +63,7 @@ fn route(socket: RouterSocket, key: &Key) -> Duplex {
         loop {
             match receiving.recv().await.map(|frames| Message::decode(frames, &checking)) {
                 Ok(Some(message)) => _ = arrived.send(message),
-                Ok(None) => eprintln!("warpbook: ignored a message that was malformed or wrongly signed"),
+                Ok(None) => eprintln!("the kernel ignored a message that was malformed or wrongly signed"),
                 Err(_) => pause().await,
             }
         }
@@ -85,9 +85,9 @@ async fn publish(mut socket: XPubSocket, key: Key, mut queue: UnboundedReceiver<
         tokio::select! {
             event = socket.recv() => match event.as_ref().map(|event| event.get(0).and_then(|it| it.split_first())) {
                 Ok(Some((1, topic))) => {
-                    let content = json!({"subscription": String::from_utf8_lossy(topic)});
+                    let welcome = Broadcast::IopubWelcome { subscription: String::from_utf8_lossy(topic).into() };
                     let topics = if topic.is_empty() { Vec::new() } else { vec![topic.to_vec().into()] };
-                    let _ = socket.send(Message::new("iopub_welcome", topics, json!({}), content).encode(&key)).await;
+                    let _ = socket.send(Message::unprompted(topics, welcome).encode(&key)).await;
                     holding = false;
                 }
                 Ok(_) => {}

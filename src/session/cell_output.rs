@@ -1,4 +1,4 @@
-//! The way out for all of a cell's output, which keeps it in order and within bounds.
+//! Passing all of a cell's output to the front end, in order and within bounds.
 //!
 //! The cell process, the device worker and shell commands all write to the same two pipes. Those are drained
 //! before anything else is shown, so text that was printed first appears first.
@@ -6,7 +6,7 @@
 use crate::explain::{FINDING_MIME_TYPE, html};
 use crate::output::{Bundle, Frontend, Output, Stream, Typed};
 use std::io::{self, PipeReader, PipeWriter, Read};
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+use std::os::fd::{AsFd, BorrowedFd};
 use std::time::{Duration, Instant};
 
 /// Past this much text in one cell a browser struggles.
@@ -29,10 +29,7 @@ struct Pipe {
 impl Pipe {
     fn new() -> io::Result<Self> {
         let (reader, writer) = io::pipe()?;
-        // SAFETY: the descriptor is open.
-        if unsafe { libc::fcntl(reader.as_raw_fd(), libc::F_SETFL, libc::O_NONBLOCK) } < 0 {
-            return Err(io::Error::last_os_error());
-        }
+        rustix::io::ioctl_fionbio(&reader, true)?;
         Ok(Self { reader, writer, partial: Vec::new() })
     }
 
@@ -47,7 +44,7 @@ impl Pipe {
     }
 }
 
-pub struct Outlet {
+pub struct CellOutput {
     pipes: [Pipe; 2],
     frontend: Option<Box<dyn Frontend>>,
     gathered: [String; 2],
@@ -63,7 +60,7 @@ pub struct Outlet {
     content: Bundle,
 }
 
-impl Outlet {
+impl CellOutput {
     pub fn new() -> io::Result<Self> {
         Ok(Self {
             pipes: [Pipe::new()?, Pipe::new()?],
@@ -81,11 +78,11 @@ impl Outlet {
     }
 
     /// Standard output and standard error, for a child process.
-    pub fn inlets(&self) -> [&PipeWriter; 2] {
+    pub fn writers(&self) -> [&PipeWriter; 2] {
         self.pipes.each_ref().map(|pipe| &pipe.writer)
     }
 
-    pub fn outlets(&self) -> [BorrowedFd<'_>; 2] {
+    pub fn readers(&self) -> [BorrowedFd<'_>; 2] {
         self.pipes.each_ref().map(|pipe| pipe.reader.as_fd())
     }
 

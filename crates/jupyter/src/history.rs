@@ -1,5 +1,6 @@
 //! The cells that this kernel has run, for consoles that ask.
 
+use crate::content::HistoryQuery;
 use regex::Regex;
 use serde_json::{Value, json};
 
@@ -20,36 +21,35 @@ fn glob(pattern: &str) -> Option<Regex> {
 }
 
 impl History {
-    pub fn add(&mut self, count: u32, code: &str, value: Option<String>) {
-        self.0.push(Entry { count, code: code.into(), value });
+    pub fn add(&mut self, count: u32, code: String, value: Option<String>) {
+        self.0.push(Entry { count, code, value });
     }
 
-    pub fn answer(&self, request: &Value) -> Value {
-        let number = |name: &str| request[name].as_i64();
+    pub fn answer(&self, query: &HistoryQuery) -> Vec<Value> {
         let mut entries: Vec<&Entry> = self.0.iter().collect();
-        match request["hist_access_type"].as_str() {
+        match query.hist_access_type.as_deref() {
             Some("range") => {
                 let counts =
-                    number("start").unwrap_or(0)..number("stop").filter(|&stop| stop > 0).unwrap_or(i64::MAX);
-                let is_ours = matches!(number("session"), None | Some(0 | SESSION));
+                    query.start.unwrap_or(0)..query.stop.filter(|&stop| stop > 0).unwrap_or(i64::MAX);
+                let is_ours = matches!(query.session, None | Some(0 | SESSION));
                 entries.retain(|entry| is_ours && counts.contains(&entry.count.into()));
             }
             Some("search") => {
-                let pattern = glob(request["pattern"].as_str().unwrap_or("*"));
+                let pattern = glob(query.pattern.as_deref().unwrap_or("*"));
                 entries.retain(|entry| pattern.as_ref().is_some_and(|pattern| pattern.is_match(&entry.code)));
             }
             _ => {}
         }
-        if request["unique"] == true {
+        if query.unique == Some(true) {
             entries.retain(|entry| {
                 !self.0.iter().any(|later| later.count > entry.count && later.code == entry.code)
             });
         }
-        let skipped = request["n"].as_u64().map_or(0, |n| entries.len().saturating_sub(n as usize));
-        let row = |entry: &&Entry| match request["output"] == true {
+        let skipped = query.n.map_or(0, |n| entries.len().saturating_sub(n));
+        let row = |entry: &&Entry| match query.output == Some(true) {
             true => json!([SESSION, entry.count, [entry.code, entry.value]]),
             false => json!([SESSION, entry.count, entry.code]),
         };
-        json!({"status": "ok", "history": entries[skipped..].iter().map(row).collect::<Vec<_>>()})
+        entries[skipped..].iter().map(row).collect()
     }
 }

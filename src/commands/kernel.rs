@@ -1,0 +1,102 @@
+//! `warpbook kernel`: a session, as Jupyter's protocol sees it.
+
+use crate::interrupt::Interrupt;
+use crate::output::{Frontend, Output, Typed};
+use crate::session::{Session, Workspace};
+use crate::syntax;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use warpbook_jupyter::{
+    Broadcast, Client, Completeness, Connection, ControlHandler, Data, Error, Handler, Input, KernelInfo,
+};
+
+struct JupyterFrontend {
+    client: Client,
+    execution_count: u32,
+}
+
+impl Frontend for JupyterFrontend {
+    fn emit(&mut self, output: Output) {
+        let (metadata, execution_count) = (Data::new(), self.execution_count);
+        self.client.publish(match output {
+            Output::Text(stream, text) => Broadcast::Stream { name: stream.name(), text },
+            Output::Display(bundle) => {
+                Broadcast::DisplayData { data: bundle.0, metadata, transient: Data::new() }
+            }
+            Output::Value(bundle) => Broadcast::ExecuteResult { data: bundle.0, metadata, execution_count },
+            Output::Live { id, bundle, is_first } => {
+                let (data, transient) = (bundle.0, Data::from_iter([("display_id".into(), id.into())]));
+                match is_first {
+                    true => Broadcast::DisplayData { data, metadata, transient },
+                    false => Broadcast::UpdateDisplayData { data, metadata, transient },
+                }
+            }
+        });
+    }
+
+    fn ask(&mut self, is_interrupted: &dyn Fn() -> bool) -> Typed {
+        match self.client.read_line(is_interrupted) {
+            Input::Line(line) => Typed::Line(format!("{line}\n").into()),
+            Input::End => Typed::End,
+            Input::Unavailable => Typed::Unavailable,
+        }
+    }
+}
+
+impl Handler for Session {
+    fn execute(&mut self, code: &str, count: u32, client: Client) -> Result<(), Error> {
+        Session::execute(self, code, count, Box::new(JupyterFrontend { client, execution_count: count }))
+            .map_err(|error| {
+                let traceback = error.traceback.lines().map(String::from).collect();
+                Error { ename: error.name, evalue: error.value, traceback }
+            })
+    }
+
+    fn is_complete(&self, code: &str) -> Completeness {
+        match syntax::is_complete(&syntax::normalise(code)) {
+            Some(true) => Completeness::Complete,
+            Some(false) => Completeness::Incomplete { indent: "    " },
+            None => Completeness::Invalid,
+        }
+    }
+
+    fn complete(&mut self, code: &str, cursor: usize) -> (Vec<String>, Range<usize>) {
+        Session::complete(self, code, cursor)
+    }
+
+    fn inspect(&mut self, code: &str, cursor: usize) -> Option<Data> {
+        self.describe(code, cursor).map(|bundle| bundle.0)
+    }
+}
+
+struct SessionControl {
+    interrupt: Interrupt,
+    scratch: PathBuf,
+}
+
+impl ControlHandler for SessionControl {
+    fn info(&self) -> KernelInfo {
+        let (version, mut language_info) = (env!("CARGO_PKG_VERSION"), crate::notebook::language_info());
+        language_info["version"] = "2024".into();
+        let banner = format!("warpbook {version}: Rust and CUDA in one cell. Type :help for help.");
+        KernelInfo { implementation: "warpbook", implementation_version: version, language_info, banner }
+    }
+
+    fn interrupt(&self) {
+        self.interrupt.raise();
+    }
+
+    fn clear_interrupt(&self) {
+        self.interrupt.clear();
+    }
+
+    fn shut_down(&self) {
+        crate::scratch::clear(&self.scratch);
+    }
+}
+
+pub fn run(connection_file: &Path, workspace: Workspace) -> anyhow::Result<()> {
+    let (connection, session) = (Connection::read(connection_file)?, Session::start(workspace)?);
+    let control = SessionControl { interrupt: session.interrupt(), scratch: session.scratch_folder().into() };
+    warpbook_jupyter::serve(&connection, session, control)
+}
