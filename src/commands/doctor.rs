@@ -66,6 +66,7 @@ impl Checklist {
                 "#include <cuda_fp16.h>\n__global__ void probe(__half*) {}",
                 "probe.cu",
                 &["-arch=compute_75"],
+                None,
             ) {
                 Ok(_) => Ok(format!("CUDA {major}.{minor} in {root}")),
                 Err(error) => {

@@ -82,20 +82,13 @@ fn parameters(mut attributes: &[u8]) -> Option<Vec<Slot>> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use std::process::Command;
 
     fn assemble(parameters: &str) -> Vec<u8> {
-        let toolkit = warpbook_compiler::Toolkit::find(None).unwrap();
-        let folder = tempfile::tempdir().unwrap();
+        let toolkit = warpbook_toolkit::Toolkit::find(None).unwrap();
         let ptx = format!(
             ".version 8.1\n.target sm_80\n.address_size 64\n.visible .entry k({parameters}) {{ ret; }}"
         );
-        std::fs::write(folder.path().join("k.ptx"), ptx).unwrap();
-        let mut ptxas = Command::new(toolkit.ptxas().unwrap());
-        assert!(
-            ptxas.current_dir(&folder).args(["-arch=sm_86", "-o", "k", "k.ptx"]).status().unwrap().success()
-        );
-        std::fs::read(folder.path().join("k")).unwrap()
+        toolkit.assemble(&ptx, "sm_86", &[], &Default::default()).unwrap().bytes
     }
 
     #[test]

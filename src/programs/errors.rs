@@ -1,12 +1,12 @@
 //! What nvcc, the host's compiler and the linkers said, as reports.
 
-pub use super::tools::Failed;
 use crate::explain::{Report, Sources, program_report};
 use regex::Regex;
 use std::path::Path;
 use std::sync::LazyLock;
-use warpbook_compiler::{Diagnostic, Toolkit};
 use warpbook_model::SourceLine;
+use warpbook_toolkit::Toolkit;
+use warpbook_toolkit::log::{self, Diagnostic};
 
 const MOST_NOTES: usize = 4;
 
@@ -17,11 +17,6 @@ fn pattern(text: &str) -> Regex {
 static LINKER: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
         r"(?m)^(?:\S*ld\S*: )?(?:(?<file>[^:\n]+):(?<line>\d+):)?.*?(?<what>undefined reference to|multiple definition of) `(?<name>[^'\n]+)'",
-    )
-});
-static TOOL: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(
-        r"(?m)^(?:(?:nvcc|ptxas|nvlink) +(?:fatal|error) *: |\S*ld\S*: (?<ld>cannot find))(?<message>.*?)(?: in '/[^']*\.o')?$",
     )
 });
 static LIBRARY: LazyLock<Regex> = LazyLock::new(|| {
@@ -41,12 +36,12 @@ fn of_linker(log: &str, is_simulator: bool) -> impl Iterator<Item = Diagnostic> 
             line,
             column: 0,
         });
-        Diagnostic { is_error: true, message, at, notes: Vec::new() }
+        Diagnostic { at, ..Diagnostic::unplaced(message) }
     })
 }
 
 /// Blames the learner's own line for what went wrong inside a header of the toolkit's.
-fn move_home(diagnostic: &mut Diagnostic, toolkit: &Toolkit) {
+fn blame_learners_line(diagnostic: &mut Diagnostic, toolkit: &Toolkit) {
     let is_foreign = |at: &SourceLine| {
         Path::new(&at.file).starts_with(toolkit.root())
             || ["/include/c++/", "/include/crt/"].iter().any(|it| at.file.contains(it))
@@ -68,34 +63,18 @@ pub fn reports(
     toolkit: &Toolkit,
     sources: &Sources,
 ) -> Vec<Report> {
-    let read = |file: &str, text: &str| warpbook_compiler::programs::diagnostics(log, file, text);
-    let mut diagnostics = read("", "");
-    // Columns are found by looking at the source, which is known only once the files are.
-    let mut files: Vec<_> = diagnostics.iter().filter_map(|it| Some(it.at.as_ref()?.file.clone())).collect();
-    files.dedup();
-    for file in files.into_iter().take(8) {
-        let Some(span) = sources.cuda(&SourceLine { file: file.clone(), line: 1, column: 0 }) else {
-            continue;
-        };
-        for (old, new) in diagnostics.iter_mut().zip(read(&file, &span.source.text)) {
-            if new.at.as_ref().is_some_and(|at| at.file == file) {
-                *old = new;
-            }
-        }
-    }
+    let line_at =
+        |at: &SourceLine| Some(sources.cuda(&SourceLine { column: 0, ..at.clone() })?.line_text().to_owned());
+    let mut diagnostics = log::read(log, |at| line_at(at).into_iter().collect());
     diagnostics.retain(|diagnostic| !diagnostic.message.starts_with("ld returned"));
     diagnostics.extend(of_linker(log, is_simulator));
-    let bare = |message: String| Diagnostic { is_error: true, message, at: None, notes: Vec::new() };
-    let of_tool = |found: regex::Captures| {
-        format!("{}{}", found.name("ld").map_or("", |it| it.as_str()), &found["message"])
-    };
-    diagnostics.extend(TOOL.captures_iter(log).map(of_tool).map(bare));
+    diagnostics.extend(log::tool_errors(log));
     if has_failed && !diagnostics.iter().any(|diagnostic| diagnostic.is_error) {
-        diagnostics.push(bare(log.trim().into()));
+        diagnostics.push(Diagnostic::unplaced(log.trim()));
     }
     let mut seen = Vec::new();
     for mut diagnostic in diagnostics {
-        move_home(&mut diagnostic, toolkit);
+        blame_learners_line(&mut diagnostic, toolkit);
         let line = |it: &Diagnostic| it.at.as_ref().map(|at| (at.file.clone(), at.line));
         // nvcc's front end and the host's compiler may both warn of one thing.
         let is_echo = |old: &Diagnostic| {
@@ -107,14 +86,4 @@ pub fn reports(
         }
     }
     seen.iter().map(|diagnostic| program_report(diagnostic, sources)).collect()
-}
-
-/// What flags such as `-Xptxas -v` asked the tools to print, and what was made of an old `-std`.
-pub fn remarks(log: &str) -> String {
-    let is_remark = |line: &&str| {
-        ["ptxas info", "ptxas warning", "nvcc warning", "nvlink "].iter().any(|start| line.starts_with(start))
-            || line.contains("bytes stack frame")
-            || line.starts_with(super::build::DIALECT_NOTE)
-    };
-    log.split_inclusive('\n').filter(is_remark).collect()
 }

@@ -3,19 +3,18 @@
 //! Nothing here knows of cells. `session/program.rs` runs programs in a notebook, and `nvcc` and `server` are
 //! processes of their own.
 
-mod architecture;
-mod arguments;
 mod build;
 pub mod errors;
+mod invocation;
 pub mod magic;
 mod notices;
 pub mod nvcc;
 pub mod server;
 mod sources;
-mod tools;
+mod target;
 mod unchecked;
 
-pub use architecture::Target;
-pub use arguments::{Input, Invocation};
-pub use build::Builder;
+pub use build::ProgramBuilder;
+pub use invocation::{Input, Invocation};
 pub use notices::{Told, present};
+pub use target::Target;

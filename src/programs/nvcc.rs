@@ -1,15 +1,16 @@
 //! This program as the `nvcc` that a notebook's shell commands find, and as the tools that courses run programs under.
 
-use super::arguments::Goal;
-use super::errors::{self, Failed};
+use super::errors;
+use super::invocation::Goal;
 use super::server::Surroundings;
-use super::{Builder, Invocation, Target};
+use super::{Invocation, ProgramBuilder, Target};
 use crate::explain::{Report, Sources, without_colours};
 use anyhow::{Context, Result, bail};
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, ExitCode};
-use warpbook_compiler::Toolkit;
+use warpbook_toolkit::flags::{Flag, Replacement};
+use warpbook_toolkit::{ToolError, Toolkit};
 
 /// Tools that run a program, and what to say where they are missing or have no GPU to watch.
 pub const LAUNCHERS: [(&str, &str); 3] = [
@@ -49,6 +50,21 @@ fn execute(program: &Path, arguments: &[String]) -> Result<ExitCode> {
         .with_context(|| format!("{} cannot be run", program.display()))
 }
 
+/// Leaves what does not run, such as PTX or a cubin, to the real nvcc.
+fn hand_to_nvcc(builder: &ProgramBuilder<'_>, invocation: &Invocation) -> Result<ExitCode> {
+    let (mut nvcc, choice, line) =
+        (builder.toolkit.command("nvcc")?, builder.architecture(invocation), &invocation.line);
+    // To hold several architectures is what a fatbin is for.
+    let keeps_own = line.has(&["fatbin"]) && choice.replacement == Some(Replacement::Several);
+    if !keeps_own {
+        builder.toolkit.architecture_note(choice).inspect(|note| eprintln!("{note}"));
+        nvcc.arg(format!("-arch={}", choice.architecture));
+    }
+    let flags =
+        line.flags.iter().filter(|flag| keeps_own || !["arch", "code", "gencode"].contains(&flag.name));
+    Err(nvcc.args(flags.flat_map(Flag::words)).args(&line.files).exec()).context("nvcc cannot be run")
+}
+
 fn nvcc(words: &[String]) -> Result<ExitCode> {
     if let Some(scratch) = std::env::var_os(crate::scratch::VARIABLE) {
         let _ = tempfile::env::override_temp_dir(scratch.as_ref());
@@ -61,29 +77,26 @@ fn nvcc(words: &[String]) -> Result<ExitCode> {
         Some(Surroundings { target: Some(target), .. }) => target,
         None => Target::SIMULATOR,
     };
-    let builder = Builder { toolkit: &toolkit, target, cancel: None, is_helpful: false };
+    let builder = ProgramBuilder { toolkit: &toolkit, target, cancel: None, fills_in_flags: false };
     let invocation = Invocation::parse(words).map_err(anyhow::Error::msg)?;
-    let (architecture, note) = builder.architecture(&invocation);
-    note.inspect(|note| eprintln!("{note}"));
-    let outcome = match builder.nvcc() {
-        Ok(real) if invocation.goal == Goal::Other || invocation.inputs.is_empty() => {
-            return execute(&real, &[architecture, invocation.other_words].concat());
-        }
-        _ => builder.build(&invocation),
-    };
-    match outcome {
-        Ok(log) => eprint!("{log}"),
-        Err(Failed::Cancelled) => return Ok(ExitCode::FAILURE),
-        Err(Failed::Machine(why)) => bail!("{}", why.trim_end()),
-        Err(Failed::Log(log)) => {
+    if invocation.goal == Goal::Other || invocation.inputs.is_empty() {
+        return hand_to_nvcc(&builder, &invocation);
+    }
+    toolkit.architecture_note(builder.architecture(&invocation)).inspect(|note| eprintln!("{note}"));
+    match builder.build(&invocation) {
+        Ok(log) => eprint!("{}{}", log.dialect_note(), log.text),
+        Err(ToolError::Cancelled) => return Ok(ExitCode::FAILURE),
+        Err(ToolError::Machine(why)) => bail!("{}", why.trim_end()),
+        Err(ToolError::Rejected(log)) => {
             let mut reports = errors::reports(&log, true, target.is_simulator, &toolkit, &Sources::default());
             reports.retain(|report| report.is_error);
             eprintln!("{}", without_colours(&Report::all_into_error(&reports, "").traceback).trim_end());
             return Ok(ExitCode::FAILURE);
         }
     }
+    let program = invocation.output.clone().unwrap_or_else(|| invocation.in_output_folder("a.out"));
     match invocation.run.filter(|_| invocation.goal == Goal::Program) {
-        Some(arguments) => execute(invocation.output.as_deref().unwrap_or(Path::new("a.out")), &arguments),
+        Some(arguments) => execute(&program, &arguments),
         None => Ok(ExitCode::SUCCESS),
     }
 }

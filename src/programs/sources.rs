@@ -1,18 +1,18 @@
 //! Makes sure that what nvcc is given means to it what it meant to the learner.
 
-use super::arguments::Invocation;
-use super::tools::Failed;
+use super::Invocation;
 use crate::syntax::is_odd_space;
 use std::path::Path;
+use warpbook_toolkit::ToolError;
 
 /// nvcc runs its steps through a shell, with paths and flags in double quotes.
-pub fn refuse_what_a_shell_acts_on(invocation: &Invocation) -> Result<(), Failed> {
+pub fn refuse_what_a_shell_acts_on(invocation: &Invocation) -> Result<(), ToolError> {
     let paths =
         invocation.inputs.iter().map(|input| (input.path().to_string_lossy().into_owned(), "$`\n\"\\"));
-    let values = invocation.flags.iter().filter_map(|flag| Some((flag.value.clone()?, "$`\n")));
+    let values = invocation.line.flags.iter().filter_map(|flag| Some((flag.value.clone()?, "$`\n")));
     for (text, active) in paths.chain(values) {
         if let Some(found) = text.chars().find(|&c| active.contains(c)) {
-            return Err(Failed::Log(format!(
+            return Err(ToolError::Rejected(format!(
                 "nvcc would hand {text:?} to a shell, which acts on its {found:?}. Leave that out"
             )));
         }
@@ -26,6 +26,6 @@ pub fn cleaned(path: &Path) -> Option<String> {
     let is_wide = std::fs::read(path).ok()?.contains(&0);
     (is_wide || text.contains(is_odd_space)).then(|| {
         let name = path.to_string_lossy().replace('\\', "\\\\").replace('"', "\\\"");
-        format!("#line 1 \"{name}\"\n{}", warpbook_compiler::programs::clean(&text))
+        format!("#line 1 \"{name}\"\n{}", warpbook_compiler::clean(&text))
     })
 }

@@ -24,8 +24,7 @@ pub fn is_ignored(call: &FailedCall, sources: &Sources) -> bool {
 
 fn is_ignored_in(text: &str, line: usize, function: &str) -> bool {
     let blank_directive = |line| if str::trim_start(line).starts_with('#') { "" } else { line };
-    let text =
-        warpbook_compiler::programs::clean(text).lines().map(blank_directive).collect::<Vec<_>>().join("\n");
+    let text = warpbook_compiler::clean(text).lines().map(blank_directive).collect::<Vec<_>>().join("\n");
     let calls = CALL.captures_iter(&text).map(|call| {
         let start = call.get_match().start();
         (text[..start].matches('\n').count() + 1, call[1] == *function, start)

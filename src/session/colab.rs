@@ -18,7 +18,7 @@ impl Session {
         // Named by content and not by cell, so that the cache knows the program when it is run again.
         let name =
             format!("cell-{}.{extension}", &crate::digest::of(&[text.as_bytes(), &line.to_le_bytes()])[..10]);
-        let text = format!("#line {line} \"{name}\"\n{}\n", warpbook_compiler::programs::clean(text));
+        let text = format!("#line {line} \"{name}\"\n{}\n", warpbook_compiler::clean(text));
         self.sources.name_cuda(&name, self.cell.clone());
         (name, text)
     }

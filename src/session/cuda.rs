@@ -2,10 +2,10 @@
 
 use super::Session;
 use crate::explain::{Origin, Source, Span, cuda_error, cuda_report};
-use crate::output::{CellError, Output};
+use crate::output::{CellError, Output, Stream};
 use std::ops::Range;
 use std::rc::Rc;
-use warpbook_compiler::{Block, CompileError, Compiler};
+use warpbook_compiler::{Block, CompileError, Compiler, Remark};
 use warpbook_model::{ErrorCode, Failure};
 
 impl Session {
@@ -19,7 +19,14 @@ impl Session {
         work: impl FnOnce(&mut Compiler) -> Result<T, CompileError>,
     ) -> Result<T, CompileError> {
         let _ = self.open_device();
-        work(self.compiler()?)
+        let outcome = work(self.compiler()?);
+        for remark in self.compiler()?.take_remarks() {
+            match remark {
+                Remark::Note(note) => self.output.note(&note),
+                Remark::Output(text) => self.output.emit(Output::Text(Stream::Stdout, text)),
+            }
+        }
+        outcome
     }
 
     /// Adds the definitions in `source.text[at]`, and shows the compiler's warnings.

@@ -4,10 +4,10 @@
 
 use super::Session;
 use crate::image::{self, Kind};
-use std::fs::{self, File};
-use std::process::Command;
 use warpbook_ipc::cell::Reply;
 use warpbook_model::{CompiledModule, ErrorCode, Failure};
+use warpbook_toolkit::ToolError;
+use warpbook_toolkit::ptxas::Complaint;
 
 const MOST_COMPLAINTS: usize = 5;
 
@@ -36,52 +36,27 @@ impl Session {
             return Ok(());
         }
         let own = format!("sm_{}{}", capability.0, capability.1);
-        let named = Some(warpbook_ptx::Header::of(text).target);
-        let architecture = named.filter(|named| named.trim_end_matches(['a', 'f']) == own).unwrap_or(own);
-        self.ptxas(text, &[format!("-arch={architecture}"), "-O0".into()]).map(drop)
+        let named = warpbook_ptx::Header::of(text).target;
+        let target = if named.trim_end_matches(['a', 'f']) == own { named } else { own };
+        toolkit.assemble(text, &target, &["-O0".into()], &self.interrupt.flag).map(drop).map_err(refusal)
     }
 
     pub(super) fn assemble(&mut self, module: &CompiledModule) -> Result<Reply, Failure> {
-        let target = warpbook_ptx::Header::of(&module.ptx);
-        let mut flags = vec![format!("-arch={}", target.target)];
-        flags.extend(target.is_debug.then(|| "-g".into()));
-        flags.extend(module.relocatable.then(|| "-c".into()));
-        flags.extend(module.max_registers.map(|most| format!("-maxrregcount={most}")));
-        Ok(Reply::Cubin(self.ptxas(&module.ptx, &flags)?.into()))
-    }
-
-    fn ptxas(&mut self, text: &str, flags: &[String]) -> Result<Vec<u8>, Failure> {
-        let cannot_run = |why: &dyn std::fmt::Display| {
-            Failure::new(ErrorCode::OPERATING_SYSTEM, format!("ptxas cannot be run: {why}"))
-        };
-        let io = |error: std::io::Error| cannot_run(&error);
-        let ptxas = self.look_up("ptxas", |compiler| Ok(compiler.toolkit().ptxas()))?;
-        let mut command = Command::new(ptxas.ok_or_else(|| cannot_run(&"the toolkit has none"))?);
-        let folder = tempfile::Builder::new().prefix("warpbook-ptxas").tempdir().map_err(io)?;
-        let path = |name| folder.path().join(name);
-        fs::write(path("PTX"), text).map_err(io)?;
-        let log = File::create(path("log")).map_err(io)?;
-        command.current_dir(folder.path()).args(flags).args(["-o", "cubin", "PTX"]);
-        command.stdout(log.try_clone().map_err(io)?).stderr(log);
-        let status = self.await_process(&mut command).map_err(|error| cannot_run(&error.value))?;
-        if status.success() {
-            return fs::read(path("cubin")).map_err(io);
-        }
-        Err(refusal(&String::from_utf8_lossy(&fs::read(path("log")).map_err(io)?)))
+        let toolkit = self.look_up("ptxas", |compiler| Ok(compiler.toolkit().clone()))?;
+        let cubin = toolkit.assemble_module(module, &[], &self.interrupt.flag).map_err(refusal)?;
+        Ok(Reply::Cubin(cubin.bytes.into()))
     }
 }
 
-/// Words ptxas's log, whose lines are like `ptxas PTX, line 9; error   : Unknown symbol 'x'`.
-fn refusal(log: &str) -> Failure {
-    let complaints = log.lines().filter_map(|line| {
-        let (head, complaint) = line.split_once(" : ")?;
-        let place = head.split_once(", ").and_then(|(_, rest)| rest.split_once(';'));
-        let place = place.map_or(String::new(), |(line, _)| format!("{line}: "));
-        (!head.contains("warning") && !complaint.contains("aborted"))
-            .then(|| format!("\n  {place}{complaint}"))
-    });
-    let complaints: String = complaints.take(MOST_COMPLAINTS).collect();
-    if log.contains("Unsupported .version") {
+fn refusal(error: ToolError) -> Failure {
+    let ToolError::Rejected(log) = error else {
+        return Failure::new(ErrorCode::OPERATING_SYSTEM, format!("ptxas cannot be run: {error}"));
+    };
+    let word = |Complaint { line, message }| {
+        format!("\n  {}{message}", line.map_or(String::new(), |line| format!("line {line}: ")))
+    };
+    let complaints: String = Complaint::all_in(&log).take(MOST_COMPLAINTS).map(word).collect();
+    if Complaint::all_in(&log).any(|complaint| complaint.is_about_a_newer_version()) {
         let message =
             format!("the PTX was compiled with a toolkit that is too new for this device.{complaints}");
         Failure::new(ErrorCode::UNSUPPORTED_PTX_VERSION, message)

@@ -3,8 +3,8 @@
 use super::Session;
 use crate::explain::{Report, Source, cuda_error, without_colours};
 use crate::output::{CellError, Frontend, MACHINE_FAULT, Output, Stream};
-use crate::programs::errors::{self, Failed};
-use crate::programs::{Builder, Input, Invocation, Target, nvcc};
+use crate::programs::errors;
+use crate::programs::{Input, Invocation, ProgramBuilder, Target, nvcc};
 use crate::syntax::Step;
 use std::collections::BTreeMap;
 use std::fs::{self, File};
@@ -17,6 +17,7 @@ use std::process::{Command, ExitStatus};
 use std::rc::Rc;
 use std::time::Instant;
 use warpbook_model::{ErrorCode, Failure};
+use warpbook_toolkit::ToolError;
 
 /// A program that prints more than this for a check is ended by its closed pipe.
 const MOST_CAPTURED: u64 = 16 << 20;
@@ -92,21 +93,23 @@ impl Session {
         let toolkit = self.compiler().map(|compiler| compiler.toolkit().clone());
         let toolkit = toolkit.map_err(|error| cuda_error(&error, &self.sources))?;
         let (target, cancel) = (Target::of(&properties), self.interrupt.flag.clone());
-        let builder = Builder { toolkit: &toolkit, target, cancel: Some(&cancel), is_helpful: true };
-        builder.architecture(invocation).1.inspect(|note| self.output.note(note));
+        let builder =
+            ProgramBuilder { toolkit: &toolkit, target, cancel: Some(&cancel), fills_in_flags: true };
+        toolkit.architecture_note(builder.architecture(invocation)).inspect(|note| self.output.note(note));
         let (log, has_failed) = match builder.build(invocation) {
             Ok(log) => (log, false),
-            Err(Failed::Log(log)) => (log, true),
-            Err(Failed::Machine(why)) => return Err(CellError::plain(MACHINE_FAULT, why.trim_end())),
-            Err(Failed::Cancelled) => return Err(CellError::interrupted("Nothing was lost.")),
+            Err(ToolError::Rejected(log)) => (log.into(), true),
+            Err(ToolError::Machine(why)) => return Err(CellError::plain(MACHINE_FAULT, why.trim_end())),
+            Err(ToolError::Cancelled) => return Err(CellError::interrupted("Nothing was lost.")),
         };
-        let mut reports = errors::reports(&log, has_failed, target.is_simulator, &toolkit, &self.sources);
+        let mut reports =
+            errors::reports(&log.text, has_failed, target.is_simulator, &toolkit, &self.sources);
         if has_failed {
             reports.retain(|report| report.is_error);
             return Err(Report::all_into_error(&reports, "CudaCompileError"));
         }
         reports.iter().for_each(|warning| self.output.emit(Output::Display(warning.to_bundle())));
-        let remarks = errors::remarks(&log);
+        let remarks = log.remarks();
         if !remarks.is_empty() {
             self.output.emit(Output::Text(Stream::Stdout, remarks));
         }

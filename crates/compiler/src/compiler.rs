@@ -1,22 +1,22 @@
 //! A notebook's CUDA: blocks go in, and kernels come out.
 
 use crate::build::module::PROBE;
-use crate::cache::Cache;
 use crate::flags::Flags;
 use crate::lookup::{self, Name, no_kernel, no_symbol};
-use crate::store::slice::{Reach, Request};
+use crate::slice_builder::{Remark, SliceBuilder};
+use crate::store::slice::{Request, Widening};
 use crate::store::{Definition, Store};
 use crate::syntax::directives::Imposed;
 use crate::syntax::entities::{Entity, Role};
 use crate::syntax::macros::{Layers, Macros};
 use crate::syntax::source::Source;
-use crate::workshop::Workshop;
 use crate::{CompileError, Diagnostic, Toolkit};
 use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use warpbook_model::{CompiledKernel, DataType, Failure, Symbol};
+use warpbook_toolkit::cache::Cache;
 
 /// The file that a launch's template arguments are said to come from.
 const LAUNCH_FILE: &str = "warpbook-launch";
@@ -42,7 +42,7 @@ pub struct Defined {
 }
 
 pub struct Compiler {
-    workshop: Workshop,
+    builder: SliceBuilder,
     store: Store,
     /// Answers that hold until the definitions, the flags or the architecture change.
     kernels: HashMap<(String, Vec<DataType>), Vec<CompiledKernel>>,
@@ -53,31 +53,39 @@ impl Compiler {
     /// Slow builds are kept in the folder `cache`. While `cancel` is set, whatever must wait for a build gives
     /// [`CompileError::Cancelled`] and changes nothing; the caller clears it.
     pub fn new(toolkit: Toolkit, cache: Option<PathBuf>, cancel: Arc<AtomicBool>) -> Self {
-        let workshop = Workshop::new(toolkit, cache.map(Cache::new), cancel);
-        Self { workshop, store: Store::default(), kernels: HashMap::new(), symbols: HashMap::new() }
+        let builder = SliceBuilder::new(toolkit, cache.map(Cache::new), cancel);
+        Self { builder, store: Store::default(), kernels: HashMap::new(), symbols: HashMap::new() }
     }
 
     pub fn toolkit(&self) -> &Toolkit {
-        &self.workshop.toolkit
+        &self.builder.toolkit
     }
 
     /// The device's compute capability. Code is compiled for the newest that the toolkit knows and it can run.
     pub fn set_architecture(&mut self, capability: (u32, u32)) {
-        if std::mem::replace(&mut self.workshop.architecture, capability) != capability {
+        if std::mem::replace(&mut self.builder.architecture, capability) != capability {
             self.forget_answers();
         }
     }
 
     /// Sets the flags for every definition and launch from now on. A bad flag changes nothing.
     pub fn set_flags(&mut self, flags: Vec<String>) -> Result<(), String> {
-        self.workshop.flags = Flags::parse(&flags, self.toolkit())?;
+        let flags = Flags::parse(&flags, self.toolkit())?;
+        self.builder.remark_on_architecture(&flags);
+        self.builder.flags = flags;
+        self.builder.reported.clear();
         self.forget_answers();
         Ok(())
     }
 
+    /// What there has been to tell since the last call.
+    pub fn take_remarks(&mut self) -> Vec<Remark> {
+        std::mem::take(&mut self.builder.remarks)
+    }
+
     /// Forgets every definition, macro and flag, and keeps the builds.
     pub fn clear(&mut self) {
-        (self.store, self.workshop.flags) = Default::default();
+        (self.store, self.builder.flags) = Default::default();
         self.forget_answers();
     }
 
@@ -101,28 +109,29 @@ impl Compiler {
     pub fn define(&mut self, block: Block) -> Result<Vec<Diagnostic>, CompileError> {
         let flags = Flags::parse(&block.flags, self.toolkit())
             .map_err(|why| CompileError::Lookup(Failure::invalid_value(why)))?;
+        self.builder.remark_on_architecture(&flags);
         let (store, mut warnings) = self.store_with(&block, &flags)?;
         let request =
             Request { store: &store, roots: store.newest(), block: store.block, new_flags: Some(&flags) };
-        let built = self.workshop.build(&request, Reach::default(), false)?;
+        let built = self.builder.build(&request, Widening::default(), false)?;
         let lines = block.line..=block.line.saturating_add(block.text.matches('\n').count() as u32);
         let is_here = |warning: &Diagnostic| {
             warning.at.as_ref().is_some_and(|at| at.file == block.file && lines.contains(&at.line))
         };
         warnings.extend(built.warnings.into_iter().filter(is_here));
         warnings.sort_by(|a, b| a.at.cmp(&b.at));
-        self.workshop.speculate(&store)?;
+        self.builder.speculate(&store)?;
         self.store = store;
         self.forget_answers();
         Ok(warnings)
     }
 
     fn store_with(&self, block: &Block, flags: &Flags) -> Result<(Store, Vec<Diagnostic>), CompileError> {
-        let all = self.workshop.flags.under(flags);
+        let all = self.builder.flags.under(flags);
         let source = Source::read(block, &all.include_folders)?;
         let imposed = Imposed {
             own: Macros::from_flags(flags.macros.values()),
-            passing: self.workshop.predefined(&all),
+            passing: self.builder.predefined(&all),
         };
         self.store.with(&source, flags.clone(), &imposed).map_err(CompileError::Diagnostics)
     }
@@ -148,7 +157,7 @@ impl Compiler {
         let mut kernels = Vec::new();
         if let Some((_, entity)) = plain.first().filter(|_| parsed.arguments.is_none()) {
             let built = self
-                .workshop
+                .builder
                 .kernels_module(&store, plain.iter().map(|(definition, _)| *definition).collect())?;
             let is_named = |kernel: &CompiledKernel| {
                 kernel.name.split('(').next() == Some(&entity.name) || kernel.name == entity.simple_name()
@@ -189,7 +198,7 @@ impl Compiler {
     }
 
     fn parse_name(&self, name: &str) -> Option<Name> {
-        let predefined = self.workshop.predefined(&self.workshop.flags);
+        let predefined = self.builder.predefined(&self.builder.flags);
         Name::parse(name, Layers(&[&predefined, &self.store.environment.macros]), &self.store)
     }
 
@@ -210,8 +219,10 @@ impl Compiler {
         let (store, _) = self.store_with(&probe, &Flags::default()).map_err(blame)?;
         let roots = [vec![definition.order], store.newest()].concat();
         let request = Request { store: &store, roots, block: definition.block, new_flags: None };
-        let built =
-            self.workshop.module(&request, Reach { without: others, ..Reach::default() }).map_err(blame)?;
+        let built = self
+            .builder
+            .module(&request, Widening { without: others, ..Widening::default() })
+            .map_err(blame)?;
         let kernel = built.kernels.into_iter().find(|kernel| Some(&kernel.entry) == built.probed.as_ref());
         kernel
             .map(|kernel| CompiledKernel { name: name.clone(), ..kernel })
@@ -229,7 +240,7 @@ impl Compiler {
         let found = lookup::find(&self.store, &parsed.path, Role::DeviceVariable).map_err(no_symbol)?;
         let roots = found.iter().map(|(definition, _)| definition.order).collect();
         let request = Request { store: &self.store, roots, block: 0, new_flags: None };
-        let module = self.workshop.module(&request, Reach::default())?.module;
+        let module = self.builder.module(&request, Widening::default())?.module;
         let variable = module.variables.iter().find(|variable| variable.name == found[0].1.name).cloned().ok_or_else(|| {
             no_symbol(format!("`{name}` is out of the host's reach: it holds the address of a function, is a template, or is under an `#if` that is false"))
         })?;

@@ -2,10 +2,10 @@
 
 use proptest::prelude::*;
 use std::collections::{BTreeSet, HashMap};
-use warpbook_compiler::Toolkit;
 use warpbook_model::DeviceAddress;
 use warpbook_model::image::Slot;
 use warpbook_ptx::{self as ptx, Outline};
+use warpbook_toolkit::Toolkit;
 
 const MODULE: &str = "\
 .version 9.0 .target sm_90a, debug .address_size 64
@@ -27,7 +27,7 @@ mov.u64 %rd1, ret; mov.u64 %rd2, w; ret; }
 ";
 
 fn compiled(source: &str, flag: &str) -> String {
-    Toolkit::find(None).unwrap().nvrtc(source, "k.cu", &[flag]).unwrap().ptx
+    Toolkit::find(None).unwrap().nvrtc(source, "k.cu", &[flag], None).unwrap().ptx
 }
 
 fn set<const N: usize>(names: [&str; N]) -> BTreeSet<String> {

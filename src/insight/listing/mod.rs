@@ -1,42 +1,64 @@
 //! `:ptx` and `:sass`: a kernel's instructions in order, each run of them beside the source line it came from.
 
-mod assembler;
 mod sass;
-
-pub use assembler::Assembly;
-pub use sass::from_sass;
 
 use super::page::{Entry, Page, Tone};
 use crate::explain::{Origin, Sources, Span};
 use crate::output::Bundle;
-use assembler::Resources;
 use std::collections::HashSet;
 use std::path::Path;
+use std::sync::atomic::AtomicBool;
 use warpbook_charts::wording::{count, counted};
-use warpbook_model::SourceLine;
-use warpbook_ptx::{ListedFunction, ListedLine};
+use warpbook_model::{CompiledKernel, SourceLine};
+use warpbook_ptx::{ListedFunction, ListedLine, Outline};
+use warpbook_toolkit::ptxas::Resources;
+use warpbook_toolkit::{ToolError, Toolkit};
 
 /// A browser struggles with more, and nobody reads them.
 const MOST_LINES: usize = 4000;
 
 pub struct Listing<'a> {
-    pub name: &'a str,
-    pub language: &'a str,
+    kernel: &'a CompiledKernel,
+    language: &'a str,
     /// The kernel comes first.
-    pub functions: Vec<ListedFunction>,
+    functions: Vec<ListedFunction>,
     /// Or why there are none.
-    pub resources: Result<Resources, String>,
+    resources: Result<Resources, ToolError>,
 }
 
-impl Listing<'_> {
+impl<'a> Listing<'a> {
+    /// PTX can be listed even if ptxas fails.
+    pub fn of_ptx(
+        kernel: &'a CompiledKernel,
+        toolkit: &Toolkit,
+        cancel: &AtomicBool,
+    ) -> Result<Self, ToolError> {
+        let resources = toolkit.assemble_kernel(kernel, cancel).map(|(_, resources)| resources);
+        if resources == Err(ToolError::Cancelled) {
+            return Err(ToolError::Cancelled);
+        }
+        let functions = warpbook_ptx::list_kernel(&kernel.module.ptx, &kernel.entry);
+        Ok(Self { kernel, language: "PTX", functions, resources })
+    }
+
+    pub fn of_sass(
+        kernel: &'a CompiledKernel,
+        toolkit: &Toolkit,
+        cancel: &AtomicBool,
+    ) -> Result<Self, ToolError> {
+        let (cubin, resources) = toolkit.assemble_kernel(kernel, cancel)?;
+        let functions = sass::read(&toolkit.disassemble(&cubin, cancel)?, &kernel.entry);
+        Ok(Self { kernel, language: "SASS", functions, resources: Ok(resources) })
+    }
+
     /// Lines from the headers under `toolkit` are put down to the learner's line that called them.
     pub fn to_bundle(&self, sources: &Sources, toolkit: &Path) -> Bundle {
         let mut page = Page::default();
         let lines = || self.functions.iter().flat_map(|function| &function.lines);
         let instructions = counted(lines().filter(|line| line.is_instruction).count(), "instruction");
-        page.heading(&format!("The {} of `{}`: {instructions}", self.language, self.name));
+        page.heading(&format!("The {} of `{}`: {instructions}", self.language, self.kernel.name));
         match &self.resources {
-            Ok(resources) => describe(&mut page, resources),
+            Ok(resources) => describe(&mut page, self.kernel, resources),
             Err(why) => page.paragraph(Tone::Bad, &format!("Registers and occupancy are unknown: {why}")),
         }
         let mut room = MOST_LINES;
@@ -59,11 +81,17 @@ impl Listing<'_> {
 
 fn readable(symbol: &str) -> String {
     let symbol = symbol.rsplit('$').next().unwrap_or(symbol);
-    cpp_demangle::Symbol::new(symbol).ok().and_then(|name| name.demangle().ok()).unwrap_or(symbol.into())
+    warpbook_ptx::debug::source_name(symbol)
 }
 
-fn describe(page: &mut Page, resources: &Resources) {
-    let Resources { target, registers, shared_bytes, stack_bytes, spill_stores, spill_loads, .. } = resources;
+fn describe(page: &mut Page, kernel: &CompiledKernel, resources: &Resources) {
+    let Resources { registers, shared_bytes, stack_bytes, spill_stores, spill_loads } = resources;
+    let outline = Outline::of(&kernel.module.ptx);
+    let target = &outline.header.target;
+    let bound = outline
+        .kernel(&kernel.entry)
+        .and_then(|it| it.max_threads.or(it.required_block.map(|block| block.volume())));
+    let most_threads = bound.map_or(1024, |bound| bound.clamp(1, 1024) as u32);
     let spills = match spill_stores + spill_loads {
         0 => "no spills".into(),
         _ => format!("spills of {spill_stores} bytes stored and {spill_loads} loaded"),
@@ -80,9 +108,8 @@ fn describe(page: &mut Page, resources: &Resources) {
     let Some(multiprocessor) = warpbook_model::occupancy::Multiprocessor::of(target) else {
         return page.paragraph(Tone::Quiet, &format!("The occupancy on {target} is unknown to warpbook."));
     };
-    let mut sizes: Vec<_> =
-        (5..=10).map(|power| 1 << power).filter(|&n| n < resources.most_threads).collect();
-    sizes.push(resources.most_threads);
+    let mut sizes: Vec<_> = (5..=10).map(|power| 1 << power).filter(|&n| n < most_threads).collect();
+    sizes.push(most_threads);
     let mut rows = ["threads a block", "blocks a multiprocessor", "occupancy", "limited by"]
         .map(|title| vec![Entry::prose(title)]);
     for threads in sizes {
@@ -110,13 +137,14 @@ fn rows(lines: &[ListedLine], sources: &Sources, toolkit: &Path) -> Vec<Vec<Entr
             _ => runs.push((span, texts.collect())),
         }
     }
-    let home: Option<Origin> = runs.iter().find_map(|(span, _)| Some(span.as_ref()?.source.origin.clone()));
+    let first_origin: Option<Origin> =
+        runs.iter().find_map(|(span, _)| Some(span.as_ref()?.source.origin.clone()));
     let mut seen = HashSet::new();
     let row = |(span, run): &(Option<Span>, Vec<&str>)| {
         let instructions = Entry::code(run.join("\n"));
         let Some(span) = span else { return vec![Entry::default(), Entry::default(), instructions] };
         let number = match &span.source.origin {
-            origin if Some(origin) == home.as_ref() => span.line().to_string(),
+            origin if Some(origin) == first_origin.as_ref() => span.line().to_string(),
             origin => format!("{origin}, {}", span.line()),
         };
         // The compiler spreads a line's instructions out, and the eye needs only its first appearance.

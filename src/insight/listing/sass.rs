@@ -11,7 +11,7 @@ static INSTRUCTION: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"^/\*[0-9a-f]+\*/\s+(.*?)\s*;").expect("a valid pattern"));
 
 /// The kernel, then the other functions in the cubin.
-pub fn from_sass(listing: &str, entry: &str) -> Vec<ListedFunction> {
+pub fn read(listing: &str, entry: &str) -> Vec<ListedFunction> {
     let (mut functions, mut origins, mut is_fresh) = (Vec::<ListedFunction>::new(), Vec::new(), false);
     for line in listing.lines().map(str::trim) {
         if let Some(found) = ORIGIN.captures(line) {

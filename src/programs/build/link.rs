@@ -1,12 +1,13 @@
 //! Joins objects into a program or an archive, with the stub that stands for the runtime or watches it.
 
-use super::{Builder, Job, server_path};
-use crate::programs::tools::{Failed, Outcome, both, cached};
+use super::steps::{BuildLog, Outcome, both, cached};
+use super::{Build, ProgramBuilder, server_path};
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use warpbook_compiler::cache::{Cache, Key};
 use warpbook_cudart::Stub;
+use warpbook_toolkit::ToolError;
+use warpbook_toolkit::cache::{Cache, Key};
 
 /// The section that holds an object's relocatable device code.
 const RELOCATABLE: &[u8] = b"__nv_relfatbin";
@@ -28,7 +29,7 @@ const LIBRARIES: [&str; 12] = [
     "nvToolsExt",
 ];
 
-impl Job<'_> {
+impl Build<'_> {
     fn objects(&self, into: &mut Vec<PathBuf>) -> Outcome {
         let compile = |(index, input)| {
             let (object, log) = self.object(index, input)?;
@@ -54,11 +55,12 @@ impl Job<'_> {
         files.filter(is_it).map(|file| file.path()).min()
     }
 
-    fn linker(&self, objects: &[PathBuf], product: &Path) -> Command {
-        let mut nvcc = self.nvcc(|flag| !["l", "cudart", "cudadevrt"].contains(&&*flag.name));
+    fn linker(&self, objects: &[PathBuf], product: &Path) -> Result<Command, ToolError> {
+        let mut nvcc = self.nvcc(|flag| !["l", "cudart", "cudadevrt"].contains(&flag.name))?;
         nvcc.args(objects).arg("-L").arg(self.libraries()).arg("-o").arg(product);
         for name in self
             .invocation
+            .line
             .values("l")
             .flat_map(|list| list.split(','))
             .filter(|name| !RUNTIME.contains(name))
@@ -75,12 +77,13 @@ impl Job<'_> {
                 None => nvcc.args(["-l", name]),
             };
         }
-        nvcc
+        Ok(nvcc)
     }
 
     pub(super) fn combine(&self, how: &str, product: &Path) -> Outcome {
         let mut objects = Vec::new();
-        let log = self.objects(&mut objects)? + &self.run(self.linker(&objects, product).arg(how))?;
+        let mut log = self.objects(&mut objects)?;
+        log.text += &self.run(self.linker(&objects, product)?.arg(how))?;
         if how == "-dlink" && self.builder.target.is_simulator {
             // The objects register themselves, and the simulator links their PTX when it loads it.
             self.run(Command::new("gcc").args(["-c", "-x", "c", "/dev/null", "-o"]).arg(product))?;
@@ -88,12 +91,15 @@ impl Job<'_> {
         Ok(log)
     }
 
-    fn stub(&self) -> Result<Stub, Failed> {
-        let Builder { toolkit, target, .. } = *self.builder;
+    fn stub(&self) -> Result<Stub, ToolError> {
+        let ProgramBuilder { toolkit, target, .. } = *self.builder;
         let headers = toolkit.include_folders().into_iter().map(|folder| folder.join("cuda_runtime_api.h"));
         let header = headers.filter_map(|path| fs::read_to_string(path).ok()).next();
         let missing = |what| {
-            Failed::Machine(format!("whole programs need {what}, which {} lacks", toolkit.root().display()))
+            ToolError::Machine(format!(
+                "whole programs need {what}, which {} lacks",
+                toolkit.root().display()
+            ))
         };
         let header = header.ok_or_else(|| missing("cuda_runtime_api.h"))?;
         let (server, arguments) =
@@ -116,6 +122,7 @@ impl Job<'_> {
                 compiler.arg("-isystem").arg(folder);
             }
             self.run(compiler.args(["-std=c++17", "-w", "-fPIC", "-c", "-o"]).args([object, &source]))
+                .map(BuildLog::from)
         })
     }
 
@@ -123,25 +130,28 @@ impl Job<'_> {
         let add = |key: Key, input| self.input_key(input).map(|own| key.with(format!("{own:?}")));
         let key = self.invocation.inputs.iter().try_fold(self.key, add)?;
         // A library of the learner's own can change unseen.
-        let cache = self.cache.as_ref().filter(|_| !self.invocation.has(&["L", "Xlinker"]));
+        let cache = self.cache.as_ref().filter(|_| !self.invocation.line.has(&["L", "Xlinker"]));
         cached(cache, key, product, || {
             let (stub, stub_object, mut objects) = (self.stub()?, self.folder.join("stub.o"), Vec::new());
-            let [mut log, _] =
-                both(|| self.objects(&mut objects), || self.compile_stub(&stub, &stub_object))?;
+            let (log, stub_log) =
+                both(|| self.objects(&mut objects), || self.compile_stub(&stub, &stub_object));
+            let (mut log, _) = (log?, stub_log?);
             let is_relocatable = |path: &PathBuf| {
                 fs::read(path).is_ok_and(|bytes| bytes.windows(RELOCATABLE.len()).any(|it| it == RELOCATABLE))
             };
-            let mut linker = self.linker(&objects, product);
+            let mut linker = self.linker(&objects, product)?;
             let wraps: Vec<_> = stub.wrapped.iter().map(|name| format!("--wrap={name}")).collect();
             linker.arg(&stub_object).args(["-Xlinker", &wraps.join(","), "-lrt", "-lpthread", "-ldl"]);
-            if !self.builder.target.is_simulator {
-                return Ok(log + &self.run(&mut linker)?);
+            if self.builder.target.is_simulator {
+                if objects.iter().any(is_relocatable) {
+                    // Only for its errors, which are those of a build for a GPU.
+                    log.text +=
+                        &self.run(self.linker(&objects, &self.folder.join("device.o"))?.arg("-dlink"))?;
+                }
+                linker.args(["--no-device-link", "-cudart=none", "-cudadevrt=none"]);
             }
-            if objects.iter().any(is_relocatable) {
-                // Only for its errors, which are those of a build for a GPU.
-                log += &self.run(self.linker(&objects, &self.folder.join("device.o")).arg("-dlink"))?;
-            }
-            Ok(log + &self.run(linker.args(["--no-device-link", "-cudart=none", "-cudadevrt=none"]))?)
+            log.text += &self.run(&mut linker)?;
+            Ok(log)
         })
     }
 }

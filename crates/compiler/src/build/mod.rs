@@ -1,17 +1,12 @@
 //! Runs the compilers, off the caller's thread, and remembers what they gave.
 
 pub(crate) mod advice;
-pub(crate) mod log;
 pub(crate) mod module;
-mod nvcc;
-mod process;
-mod ptxas;
+pub(crate) mod ptxas;
 pub(crate) mod retry;
 
-use crate::cache::{Cache, Key};
-use crate::store::slice::Slice;
 use crate::syntax::source::Source;
-use crate::{CompileError, Compiled, Diagnostic, NvrtcError, Toolkit};
+use crate::{CompileError, key_with_includes};
 use std::collections::VecDeque;
 use std::path::PathBuf;
 use std::sync::atomic::AtomicBool;
@@ -19,6 +14,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Condvar, Mutex, OnceLock, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
+use warpbook_toolkit::cache::{Cache, Key};
+use warpbook_toolkit::{Compiled, ToolError, Toolkit};
 
 /// The name under which the compilers are given a unit.
 const UNIT_FILE: &str = "warpbook.cu";
@@ -30,7 +27,7 @@ const CANCEL_POLL: Duration = Duration::from_millis(10);
 const STACK: usize = 512 << 20;
 
 /// One run of a compiler.
-pub(crate) struct Recipe {
+pub(crate) struct CompilerInput {
     pub source: Arc<Source>,
     pub arguments: Vec<String>,
     pub include_folders: Vec<PathBuf>,
@@ -39,10 +36,10 @@ pub(crate) struct Recipe {
 
 pub(crate) struct Job {
     key: Key,
-    recipe: Recipe,
+    input: CompilerInput,
     claimed: AtomicBool,
     cancel: AtomicBool,
-    outcome: OnceLock<Result<Arc<Compiled>, NvrtcError>>,
+    outcome: OnceLock<Result<Arc<Compiled>, ToolError>>,
     finished: (Mutex<()>, Condvar),
 }
 
@@ -52,10 +49,10 @@ struct Tools {
     cache: Option<Cache>,
 }
 
-pub(crate) struct Builder {
+pub(crate) struct JobQueue {
     tools: Tools,
     base_key: Key,
-    cancel: Arc<AtomicBool>,
+    pub cancel: Arc<AtomicBool>,
     /// The most recently asked for is last.
     jobs: VecDeque<Arc<Job>>,
     /// Builds that a launch may soon want. One thread works through them.
@@ -63,30 +60,27 @@ pub(crate) struct Builder {
     threads: Vec<JoinHandle<()>>,
 }
 
-impl Builder {
+impl JobQueue {
     pub fn new(toolkit: Toolkit, cache: Option<Cache>, cancel: Arc<AtomicBool>) -> Self {
-        let stand_ins = crate::toolkit::stand_ins::headers().into_iter().map(|(_, text)| text);
+        let stand_ins = warpbook_toolkit::stand_ins::headers().into_iter().map(|(_, text)| text);
         let base_key = stand_ins.fold(Key::default().with(toolkit.fingerprint()), Key::with);
         let tools = Tools { toolkit, cache };
         Self { tools, base_key, cancel, jobs: VecDeque::new(), speculative: Vec::new(), threads: Vec::new() }
     }
 
-    /// The job for this recipe, which may be done already. Nothing is started.
-    pub fn job(&mut self, recipe: Recipe) -> Arc<Job> {
-        let how = format!("{:?} {:?} {}", recipe.arguments, recipe.include_folders, recipe.nvcc);
-        let key = self
-            .base_key
-            .with(how)
-            .with(&recipe.source.text)
-            .with_includes(&recipe.source.text, &recipe.include_folders);
+    /// The job for this input, which may be done already. Nothing is started.
+    pub fn job(&mut self, input: CompilerInput) -> Arc<Job> {
+        let how = format!("{:?} {:?} {}", input.arguments, input.include_folders, input.nvcc);
+        let key = self.base_key.with(how).with(&input.source.text);
+        let key = key_with_includes(key, &input.source.text, &input.include_folders);
         self.jobs.retain(|job| match job.outcome.get() {
-            Some(outcome) => matches!(outcome, Ok(_) | Err(NvrtcError::Source(_))),
+            Some(outcome) => matches!(outcome, Ok(_) | Err(ToolError::Rejected(_))),
             None => !job.cancel.load(Relaxed),
         });
         let known = self.jobs.iter().position(|job| job.key == key).and_then(|index| self.jobs.remove(index));
         let job = known.unwrap_or_else(|| {
             let (claimed, cancel, outcome, finished) = Default::default();
-            Arc::new(Job { key, recipe, claimed, cancel, outcome, finished })
+            Arc::new(Job { key, input, claimed, cancel, outcome, finished })
         });
         self.jobs.push_back(job.clone());
         self.jobs.drain(..self.jobs.len().saturating_sub(KEPT_JOBS));
@@ -116,7 +110,7 @@ impl Builder {
     }
 
     /// An interrupt ends the wait at once, and every build with it.
-    pub fn finish(&mut self, job: &Arc<Job>) -> Result<Result<Arc<Compiled>, NvrtcError>, CompileError> {
+    pub fn finish(&mut self, job: &Arc<Job>) -> Result<Result<Arc<Compiled>, ToolError>, CompileError> {
         self.start(job)?;
         let mut guard = job.finished.0.lock().unwrap_or_else(PoisonError::into_inner);
         loop {
@@ -131,18 +125,13 @@ impl Builder {
         }
     }
 
-    /// What ptxas would refuse when the module is loaded.
-    pub fn assembler_errors(&self, ptx: &str, slice: &Slice<'_>) -> Result<Vec<Diagnostic>, CompileError> {
-        ptxas::errors(&self.tools.toolkit, ptx, slice, &self.cancel)
-    }
-
     fn abandon_all(&self) {
         self.jobs.iter().chain(&self.speculative).for_each(|job| job.abandon());
     }
 }
 
 /// No thread may be inside NVRTC when the process ends, nor may nvcc outlive it.
-impl Drop for Builder {
+impl Drop for JobQueue {
     fn drop(&mut self) {
         self.abandon_all();
         self.threads.drain(..).for_each(|thread| drop(thread.join()));
@@ -159,31 +148,37 @@ impl Job {
             // Whoever waits for the outcome must get one.
             let outcome =
                 std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| self.fetch_or_compile(tools)));
-            let bug = |_| Err(NvrtcError::Tool("a bug in warpbook ended the build".into()));
+            let bug = |_| Err(ToolError::Machine("a bug in warpbook ended the build".into()));
             self.outcome.get_or_init(|| outcome.unwrap_or_else(bug).map(Arc::new));
             let _guard = self.finished.0.lock();
             self.finished.1.notify_all();
         }
     }
 
-    fn fetch_or_compile(&self, tools: &Tools) -> Result<Compiled, NvrtcError> {
+    fn fetch_or_compile(&self, tools: &Tools) -> Result<Compiled, ToolError> {
         if self.cancel.load(Relaxed) {
-            return Err(NvrtcError::Cancelled);
+            return Err(ToolError::Cancelled);
         }
         let entry = tools.cache.as_ref().and_then(|cache| String::from_utf8(cache.get(self.key)?).ok());
         if let Some((ptx, warnings)) = entry.as_ref().and_then(|entry| entry.split_once('\0')) {
             return Ok(Compiled { ptx: ptx.into(), warnings: warnings.into() });
         }
-        let (recipe, start) = (&self.recipe, Instant::now());
-        let mut compiled = if recipe.nvcc {
-            nvcc::compile(&tools.toolkit, recipe, &self.cancel)?
+        let (input, start) = (&self.input, Instant::now());
+        let mut compiled = if input.nvcc {
+            tools.toolkit.nvcc_to_ptx(
+                &input.source.text,
+                UNIT_FILE,
+                &input.arguments,
+                &input.include_folders,
+                &self.cancel,
+            )?
         } else {
-            let folders = recipe.include_folders.iter().map(|folder| format!("-I{}", folder.display()));
+            let folders = input.include_folders.iter().map(|folder| format!("-I{}", folder.display()));
             let arguments: Vec<_> =
-                recipe.arguments.iter().cloned().chain(folders).chain(["--device-int128".into()]).collect();
-            tools.toolkit.nvrtc_until(&recipe.source.text, UNIT_FILE, &arguments, &self.cancel)?
+                input.arguments.iter().cloned().chain(folders).chain(["--device-int128".into()]).collect();
+            tools.toolkit.nvrtc(&input.source.text, UNIT_FILE, &arguments, Some(&self.cancel))?
         };
-        compiled.ptx = module::restore_file_names(&compiled.ptx, &recipe.source);
+        compiled.ptx = module::restore_file_names(&compiled.ptx, &input.source);
         if let Some(cache) = tools.cache.as_ref().filter(|_| start.elapsed() > WORTH_KEEPING) {
             // With a full disk the build is still good.
             let _ = cache.put(self.key, format!("{}\0{}", compiled.ptx, compiled.warnings).as_bytes());

@@ -1,6 +1,5 @@
 //! Makes a module of a slice's two builds.
 
-use crate::cache::Key;
 use crate::store::Definition;
 use crate::store::slice::Slice;
 use crate::syntax::entities::{Role, simple_name};
@@ -11,6 +10,7 @@ use std::sync::Arc;
 use warpbook_model::{CompiledKernel, CompiledModule, DataType, KernelId, ModuleId, Scalar, Variable};
 use warpbook_ptx::debug::{DebugInfo, source_name};
 use warpbook_ptx::{Outline, VariableOutline};
+use warpbook_toolkit::cache::Key;
 
 /// A variable that holds the address of a template's instance, which makes the compiler emit it and name it.
 pub(crate) const PROBE: &str = "__warpbook_probe";

@@ -1,70 +1,72 @@
-//! Asks ptxas about the two mistakes that the compilers let through: bad inline PTX, and too much shared memory.
+//! Asks ptxas about the two mistakes that the compilers let through, bad inline PTX and too much shared memory, and
+//! for the report that `-Xptxas -v` wants.
 //!
-//! A GPU would refuse such a module without naming a line. ptxas is run only where one of them is possible.
+//! A GPU would refuse such a module without naming a line. ptxas is run only where there is a reason to.
 
+use super::advice;
 use super::module::bare_name;
-use super::process;
 use crate::store::slice::Slice;
-use crate::{CompileError, Diagnostic, Toolkit};
-use std::process::Command;
+use crate::{CompileError, Diagnostic};
 use std::sync::atomic::AtomicBool;
 use warpbook_ptx::Outline;
 use warpbook_ptx::debug::source_name;
+use warpbook_toolkit::ptxas::Complaint;
+use warpbook_toolkit::{ToolError, Toolkit};
 
 const STATIC_SHARED_LIMIT: u64 = 48 << 10;
 
-pub(super) fn errors(
+/// Returns the report, which is empty unless the flags ask for one.
+pub(crate) fn check(
     toolkit: &Toolkit,
     ptx: &str,
     slice: &Slice<'_>,
     cancel: &AtomicBool,
-) -> Result<Vec<Diagnostic>, CompileError> {
-    let outline = Outline::of(ptx);
-    let is_crowded = outline.shared_bytes > STATIC_SHARED_LIMIT;
-    let has_asm = slice
-        .members
-        .iter()
+) -> Result<String, CompileError> {
+    let (outline, flags) = (Outline::of(ptx), &slice.flags);
+    let has_asm = (slice.members.iter())
         .any(|member| ["asm", "__asm__"].iter().any(|word| member.declaration.mentions.has(word)));
-    let (Some(ptxas), Some(architecture), true) =
-        (toolkit.ptxas(), &slice.flags.architecture, is_crowded || has_asm)
-    else {
-        return Ok(Vec::new());
+    let is_doubtful = (has_asm || outline.shared_bytes > STATIC_SHARED_LIMIT) && toolkit.ptxas().is_some();
+    let wants_report = !flags.ptxas.is_empty();
+    if !is_doubtful && !wants_report {
+        return Ok(String::new());
+    }
+    let mut options: Vec<_> =
+        if wants_report { flags.ptxas.iter().cloned().collect() } else { vec!["-O0".into()] };
+    options.extend(flags.max_registers.map(|most| format!("-maxrregcount={most}")));
+    options.extend((wants_report && outline.header.is_debug).then(|| "-g".into()));
+    // A function that is only declared may be defined by a later cell.
+    let is_from_driver =
+        |name: &String| ["vprintf", "malloc", "free", "__assertfail"].contains(&name.as_str());
+    let is_whole = outline.needs.intersection(&outline.functions).all(is_from_driver);
+    options.extend((!is_whole || flags.relocatable == Some(true)).then(|| "-c".into()));
+    let log = match toolkit.assemble(ptx, &outline.header.target, &options, cancel) {
+        Ok(cubin) => return Ok(if wants_report { cubin.log } else { String::new() }),
+        Err(ToolError::Rejected(log)) => log,
+        Err(other) => return Err(other.into()),
     };
-    let run = || {
-        let folder = tempfile::Builder::new().prefix("warpbook-ptxas").tempdir()?;
-        std::fs::write(folder.path().join("in.ptx"), ptx)?;
-        let mut command = Command::new(ptxas);
-        command.args(["-O0", "in.ptx", &format!("-arch=sm_{architecture}")]);
-        // A function that is only declared may be defined by a later cell.
-        command.args(
-            outline.needs.intersection(&outline.functions).any(|name| name != "vprintf").then_some("-c"),
-        );
-        process::run(&mut command, folder.path(), cancel)
-    };
-    let outcome = run().map_err(|error| CompileError::Tool(format!("ptxas could not be run: {error}")))?;
-    let (_, log) = outcome.ok_or(CompileError::Cancelled)?;
-    let mut found: Vec<_> = log.lines().filter_map(|line| read(line, ptx, slice)).collect();
-    found.dedup_by(|next, first| next.at == first.at);
-    Ok(found)
+    let mut errors: Vec<_> = Complaint::all_in(&log).filter_map(|it| diagnose(&it, ptx, slice)).collect();
+    errors.dedup_by(|next, first| next.at == first.at);
+    match errors[..] {
+        [] if wants_report => Err(ToolError::Rejected(log).into()),
+        // Any other complaint is left to the device, which assembles the code with its own options.
+        [] => Ok(String::new()),
+        _ => Err(CompileError::Diagnostics(advice::adapt(errors, slice))),
+    }
 }
 
-fn read(line: &str, ptx: &str, slice: &Slice<'_>) -> Option<Diagnostic> {
-    let (head, message) = line.split_once(" : ")?;
-    let ptx_line = head.split_once(", line ").and_then(|(_, rest)| rest.split(';').next()?.parse().ok());
-    let mut diagnostic = Diagnostic { is_error: true, message: message.into(), at: None, notes: Vec::new() };
-    if let Some(ptx_line) = ptx_line.filter(|_| !head.contains("warning")) {
-        diagnostic.message = format!("ptxas refuses this: {message}");
-        diagnostic.at = warpbook_ptx::source_of_line(ptx, ptx_line);
+fn diagnose(complaint: &Complaint<'_>, ptx: &str, slice: &Slice<'_>) -> Option<Diagnostic> {
+    let (message, at) = if let Some(line) = complaint.line {
+        (format!("ptxas refuses this: {}", complaint.message), warpbook_ptx::source_of_line(ptx, line))
     } else {
-        let (entry, rest) =
-            message.strip_prefix("Entry function '")?.split_once("' uses too much shared data (0x")?;
-        let (name, bytes) =
-            (bare_name(&source_name(entry)), u64::from_str_radix(rest.split(' ').next()?, 16).ok()?);
+        let (entry, bytes) = complaint.excess_shared_memory()?;
+        let name = bare_name(&source_name(entry));
         let kernel = slice.members.iter().rfind(|member| member.entities().any(|entity| entity.name == name));
-        diagnostic.message = format!(
-            "`{name}` declares {bytes} bytes of shared memory, and the limit is {STATIC_SHARED_LIMIT}"
-        );
-        diagnostic.at = kernel.map(|kernel| kernel.declaration.snippet.at.clone());
-    }
-    Some(diagnostic)
+        (
+            format!(
+                "`{name}` declares {bytes} bytes of shared memory, and the limit is {STATIC_SHARED_LIMIT}"
+            ),
+            kernel.map(|kernel| kernel.declaration.snippet.at.clone()),
+        )
+    };
+    Some(Diagnostic { at, ..Diagnostic::unplaced(message) })
 }

@@ -3,7 +3,7 @@
 //! A wider unit can take seconds, and most errors are the learner's own, so each step needs a sign.
 
 use crate::Diagnostic;
-use crate::store::slice::{Reach, Slice};
+use crate::store::slice::{Slice, Widening};
 use crate::syntax::entities::Role;
 
 const NOT_FOUND: [&str; 8] = [
@@ -21,7 +21,12 @@ const BEYOND_NVRTC: [&str; 3] = ["in JIT mode", "cannot open source file", "runt
 const LIBRARY_NAMES: [&str; 9] = ["_", "half", "nv_", "NV_", "cuda", "CUDA", "make_half", "h2", "cub"];
 
 /// `block` is the one that the unit was asked for.
-pub(crate) fn wider(reach: &Reach, slice: &Slice<'_>, errors: &[Diagnostic], block: u64) -> Option<Reach> {
+pub(crate) fn wider(
+    widening: &Widening,
+    slice: &Slice<'_>,
+    errors: &[Diagnostic],
+    block: u64,
+) -> Option<Widening> {
     let errors: Vec<_> = errors.iter().filter(|error| error.is_error).collect();
     let any =
         |parts: &[&str]| errors.iter().any(|error| parts.iter().any(|part| error.message.contains(part)));
@@ -32,11 +37,11 @@ pub(crate) fn wider(reach: &Reach, slice: &Slice<'_>, errors: &[Diagnostic], blo
     let uses_std = slice.members.iter().any(|member| member.declaration.mentions.has("std"));
     let is_library_name =
         |name: &&str| name.is_empty() || LIBRARY_NAMES.iter().any(|start| name.starts_with(start));
-    let mut next = reach.clone();
+    let mut next = widening.clone();
     next.implicit |=
         (omitted.using_namespace && !missing.is_empty()) || (omitted.operators && any(&["no operator"]));
     next.without.extend(stale(slice, &errors, block));
-    if next == *reach {
+    if next == *widening {
         next.libraries |= omitted.libraries && missing.iter().any(is_library_name);
         next.nvcc |= any(&BEYOND_NVRTC)
             || (!missing.is_empty() && (omitted.host_other || (omitted.host_standard && uses_std)));
@@ -46,7 +51,7 @@ pub(crate) fn wider(reach: &Reach, slice: &Slice<'_>, errors: &[Diagnostic], blo
         next.relocatable |=
             slice.flags.relocatable.is_none() && any(&["requires separate compilation", "\"cudaStream"]);
     }
-    (next != *reach).then_some(next)
+    (next != *widening).then_some(next)
 }
 
 /// Operators and members from other blocks that no longer fit their type. They are left out, since the learner

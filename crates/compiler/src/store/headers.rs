@@ -1,7 +1,10 @@
 //! What each header costs, and which names call for it.
 
-use crate::toolkit::stand_ins;
+use crate::syntax::entities::BUILT_IN_TYPES;
+use std::collections::HashMap;
 use std::path::PathBuf;
+use std::sync::LazyLock;
+use warpbook_toolkit::stand_ins;
 
 /// A library that is too slow to include for a kernel that does not use it.
 pub(crate) struct Library {
@@ -78,6 +81,26 @@ pub(crate) fn implied_by(word: &str) -> Option<&'static str> {
     } else if word.starts_with("__") && word.contains("half") {
         Some("cuda_fp16.h")
     } else {
-        stand_ins::declaring(word)
+        stand_in_declaring(word)
     }
+}
+
+/// The stand-in that defines this macro or type. `std` is taken to mean the mathematical functions.
+fn stand_in_declaring(name: &str) -> Option<&'static str> {
+    static NAMES: LazyLock<HashMap<&str, &str>> = LazyLock::new(|| {
+        let mut names = HashMap::from([("std", "cmath")]);
+        for (header, text) in stand_ins::headers().into_iter().filter(|(header, _)| header.ends_with(".h")) {
+            for line in text.lines() {
+                let mut words = line.split([' ', ',', ';', '(']).filter(|word| !word.is_empty());
+                let declared: Vec<_> = match words.next() {
+                    Some("#define") => words.take(1).collect(),
+                    Some("typedef") => words.filter(|word| !BUILT_IN_TYPES.contains(word)).collect(),
+                    _ => Vec::new(),
+                };
+                names.extend(declared.into_iter().map(|name| (name, header)));
+            }
+        }
+        names
+    });
+    NAMES.get(name).copied()
 }

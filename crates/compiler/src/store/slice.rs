@@ -10,9 +10,9 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-/// How far beyond the lean slice to reach. Each is set only after a unit without it has failed.
+/// What is added to the lean slice. Each is set only after a unit without it has failed.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Reach {
+pub(crate) struct Widening {
     /// Every operator and `using namespace`.
     pub implicit: bool,
     /// Every library that was included.
@@ -20,11 +20,13 @@ pub(crate) struct Reach {
     /// nvcc, and with it the host's headers.
     pub nvcc: bool,
     pub relocatable: bool,
+    /// C++17, in place of the older standard that the flags ask for.
+    pub newer_dialect: bool,
     /// The orders of declarations to leave out.
     pub without: Vec<u64>,
 }
 
-/// What a greater reach would add.
+/// What a further widening would add.
 #[derive(Default)]
 pub(crate) struct Omitted {
     pub using_namespace: bool,
@@ -88,7 +90,7 @@ impl<'a> Gathering<'a> {
         }
     }
 
-    fn wants(&self, definition: &Definition, entity: &Entity, reach: &Reach) -> bool {
+    fn wants(&self, definition: &Definition, entity: &Entity, widening: &Widening) -> bool {
         let precedes_a_member = self.members.keys().next_back().is_some_and(|last| definition.since < *last);
         match entity.role {
             Role::Function => self.late_calls.contains(entity.simple_name()),
@@ -99,13 +101,13 @@ impl<'a> Gathering<'a> {
             Role::Operator => {
                 let is_used =
                     |owner: &String| self.words.iter().any(|word| word.trim_start_matches("make_") == owner);
-                reach.implicit || entity.owners.is_empty() || entity.owners.iter().any(is_used)
+                widening.implicit || entity.owners.is_empty() || entity.owners.iter().any(is_used)
             }
             Role::UsingNamespace => {
                 let is_light =
                     entity.owners.iter().all(|target| target == "std" || self.store.is_namespace(target));
                 let is_beside = || self.members.values().any(|member| member.block == definition.block);
-                precedes_a_member && (reach.implicit || is_light || is_beside())
+                precedes_a_member && (widening.implicit || is_light || is_beside())
             }
             Role::Unknown => precedes_a_member,
             _ => false,
@@ -114,14 +116,15 @@ impl<'a> Gathering<'a> {
 }
 
 impl<'a> Request<'a> {
-    pub fn slice(&self, reach: &'a Reach, flags: &Flags, toolkit_folders: &[PathBuf]) -> Slice<'a> {
+    pub fn slice(&self, widening: &'a Widening, flags: &Flags, toolkit_folders: &[PathBuf]) -> Slice<'a> {
         let store = self.store;
         let mut by_name: HashMap<_, Vec<_>> = HashMap::new();
         store.entities().for_each(|(definition, entity)| {
             by_name.entry(entity.name.as_str()).or_default().push(definition)
         });
         let (members, words, late_calls) = Default::default();
-        let mut gathering = Gathering { store, by_name, without: &reach.without, members, words, late_calls };
+        let mut gathering =
+            Gathering { store, by_name, without: &widening.without, members, words, late_calls };
         let find = |order: &u64| store.definitions.iter().find(|definition| definition.order == *order);
         self.roots.iter().filter_map(find).for_each(|root| gathering.add(root));
         for (name, directive) in &flags.macros {
@@ -136,7 +139,7 @@ impl<'a> Request<'a> {
             let before = gathering.members.len();
             for (definition, entity) in store.entities() {
                 if !gathering.members.contains_key(&definition.order)
-                    && gathering.wants(definition, entity, reach)
+                    && gathering.wants(definition, entity, widening)
                 {
                     gathering.add(definition);
                 }
@@ -148,6 +151,9 @@ impl<'a> Request<'a> {
         let own = self.new_flags.or_else(|| self.roots.first().and_then(find).map(|root| &*root.flags));
         let mut flags = own.map_or(flags.clone(), |own| flags.under(own));
         gathering.members.values().for_each(|member| flags.borrow_from(&member.flags));
+        if widening.newer_dialect {
+            flags.for_both.remove("std");
+        }
         let is_left_out = |role| {
             store
                 .definitions
@@ -158,8 +164,8 @@ impl<'a> Request<'a> {
             members: gathering.members.values().copied().collect(),
             includes: Vec::new(),
             implied: BTreeSet::new(),
+            needs_nvcc: widening.nvcc || !flags.for_nvcc.is_empty(),
             flags,
-            needs_nvcc: reach.nvcc,
             is_heavy: false,
             omitted: Omitted {
                 using_namespace: is_left_out(Role::UsingNamespace),
@@ -167,8 +173,8 @@ impl<'a> Request<'a> {
                 ..Omitted::default()
             },
         };
-        self.choose_headers(&mut slice, &gathering, reach, toolkit_folders);
-        if slice.flags.relocatable.is_none() && (reach.relocatable || slice.uses_device_runtime()) {
+        self.choose_headers(&mut slice, &gathering, widening, toolkit_folders);
+        if slice.flags.relocatable.is_none() && (widening.relocatable || slice.uses_device_runtime()) {
             slice.flags.relocatable = Some(true);
         }
         slice
@@ -178,7 +184,7 @@ impl<'a> Request<'a> {
         &self,
         slice: &mut Slice<'_>,
         gathering: &Gathering<'_>,
-        reach: &Reach,
+        widening: &Widening,
         toolkit_folders: &[PathBuf],
     ) {
         let folders = [&slice.flags.include_folders[..], toolkit_folders].concat();
@@ -195,11 +201,11 @@ impl<'a> Request<'a> {
                 Cost::Light => (true, &mut false),
                 Cost::Heavy(library) => {
                     let is_named = || gathering.words.iter().any(|word| library.is_named_by(word));
-                    (is_own || reach.libraries || is_named(), &mut slice.omitted.libraries)
+                    (is_own || widening.libraries || is_named(), &mut slice.omitted.libraries)
                 }
-                Cost::HostStandard => (reach.nvcc, &mut slice.omitted.host_standard),
+                Cost::HostStandard => (widening.nvcc, &mut slice.omitted.host_standard),
                 Cost::Unknown => {
-                    (reach.nvcc || (is_own && self.new_flags.is_some()), &mut slice.omitted.host_other)
+                    (widening.nvcc || (is_own && self.new_flags.is_some()), &mut slice.omitted.host_other)
                 }
             };
             *omitted |= !is_wanted;

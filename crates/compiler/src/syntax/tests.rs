@@ -6,7 +6,7 @@ use super::source::Source;
 use super::{closing_brace, has_main, lexer, pasted};
 use crate::Block;
 use crate::flags::Flags;
-use crate::store::slice::{Reach, Request};
+use crate::store::slice::{Request, Widening};
 use crate::store::{Store, unit};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
@@ -48,7 +48,7 @@ fn after(store: &Store, text: &str) -> Option<Store> {
 
 fn newest_unit(store: &Store) -> String {
     let request = Request { store, roots: store.newest(), block: store.block, new_flags: None };
-    unit::write(&request.slice(&Reach::default(), &Flags::default(), &[]))
+    unit::write(&request.slice(&Widening::default(), &Flags::default(), &[]))
 }
 
 proptest! {

@@ -5,7 +5,9 @@ use warpbook_model::DataType;
 use warpbook_ptx::debug::DebugInfo;
 
 fn build(source: &str) -> String {
-    Toolkit::find(None).unwrap().nvrtc(source, "test.cu", &["-G"]).unwrap_or_else(|e| panic!("{e}")).ptx
+    warpbook_compiler::compile_text(&Toolkit::find(None).unwrap(), source, "test.cu", &["-G"])
+        .unwrap_or_else(|e| panic!("{e}"))
+        .ptx
 }
 
 fn fields(data_type: &DataType) -> Vec<String> {

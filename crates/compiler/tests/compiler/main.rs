@@ -9,5 +9,4 @@ mod macros;
 mod messages;
 mod notebook;
 mod properties;
-mod toolkit;
 mod variables;

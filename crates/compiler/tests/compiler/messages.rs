@@ -117,8 +117,8 @@ fn lookups() {
 fn flags() {
     let mut notebook = Notebook::of(&[]);
     let bad = [
-        "-arch=sm_35",
-        "-arch sm_91",
+        "-arch=sm_20",
+        "-arch sm91",
         "-arch",
         "-rdc=maybe",
         "-use-fast-math",
@@ -126,7 +126,9 @@ fn flags() {
         "G",
         "-D1=2",
         "-maxrregcount=0",
-        "-Xptxas -v",
+        "-Xptxas -v,-dlcm=cg",
+        "-odir out",
+        "-Werror=$(x)",
         "-G=1",
     ];
     let told = bad.map(|flags| notebook.compiler.set_flags(words(flags)).unwrap_err());

@@ -57,7 +57,10 @@ fn memory(key: &str) -> f64 {
 
 /// The seconds that a launch takes, and the most memory that it needs besides the device's.
 fn simulate(workload: &Workload, checks: bool, threads: usize, n: usize) -> [f64; 2] {
-    let ptx = Toolkit::find(None).unwrap().nvrtc(SOURCE, "kernels.cu", &["-lineinfo"]).unwrap().ptx;
+    let ptx =
+        warpbook_compiler::compile_text(&Toolkit::find(None).unwrap(), SOURCE, "kernels.cu", &["-lineinfo"])
+            .unwrap()
+            .ptx;
     let mut simulator = Simulator::new(Config { threads, ..Config::default() });
     let module = simulator.load(&Arc::new(Program::new(&ptx, None).unwrap()), &[]).unwrap();
     let mut out = vec![0u32; (workload.outputs)(n)];

@@ -21,7 +21,9 @@ pub struct Builds {
 
 pub fn ptx(source: &str, flags: &[&str]) -> String {
     let flags = [&["-std=c++17"], flags].concat();
-    TOOLKIT.nvrtc(source, "cell-1.cu", &flags).unwrap_or_else(|error| panic!("{error:?}")).ptx
+    warpbook_compiler::compile_text(&TOOLKIT, source, "cell-1.cu", &flags)
+        .unwrap_or_else(|error| panic!("{error:?}"))
+        .ptx
 }
 
 pub fn build(source: &str, flags: &[&str]) -> Builds {

@@ -51,7 +51,9 @@ pub fn variable(name: &str, data_type: DataType) -> Variable {
 pub fn module(source: &str, variables: &[Variable], flags: &[&str]) -> CompiledModule {
     let build = |extra| {
         let flags = [&["-arch=compute_90", "-std=c++17", extra], flags].concat();
-        TOOLKIT.nvrtc(source, "cell.cu", &flags).unwrap_or_else(|log| panic!("{log}")).ptx
+        warpbook_compiler::compile_text(&TOOLKIT, source, "cell.cu", &flags)
+            .unwrap_or_else(|log| panic!("{log}"))
+            .ptx
     };
     let mut hasher = DefaultHasher::new();
     (source, flags, variables.iter().map(|variable| variable.definition).sum::<u64>()).hash(&mut hasher);

@@ -1,10 +1,11 @@
 //! Calls the NVRTC library.
 
+use crate::ToolError;
 use libloading::Library;
 use std::ffi::{CString, c_char, c_int, c_void};
 use std::path::{Path, PathBuf};
+use std::ptr;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::{fmt, ptr};
 
 type Program = *mut c_void;
 type Strings = *const *const c_char;
@@ -22,28 +23,6 @@ pub struct Compiled {
     /// The compiler's log, as it wrote it.
     pub warnings: String,
 }
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum NvrtcError {
-    /// The source is wrong. This is the compiler's log.
-    Source(String),
-    /// A flag is wrong.
-    Flag(String),
-    /// The library itself failed.
-    Tool(String),
-    Cancelled,
-}
-
-impl fmt::Display for NvrtcError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Source(text) | Self::Flag(text) | Self::Tool(text) => f.write_str(text),
-            Self::Cancelled => f.write_str("compilation was interrupted"),
-        }
-    }
-}
-
-impl std::error::Error for NvrtcError {}
 
 pub(super) struct Nvrtc {
     pub path: PathBuf,
@@ -136,7 +115,7 @@ impl Nvrtc {
         flags: &[String],
         headers: &[(&str, &str)],
         cancel: &AtomicBool,
-    ) -> Result<Compiled, NvrtcError> {
+    ) -> Result<Compiled, ToolError> {
         let (source, file_name) = (c_string(source), c_string(file_name));
         let flags: Vec<_> = flags.iter().map(|flag| c_string(flag)).collect();
         let (names, texts): (Vec<_>, Vec<_>) =
@@ -154,7 +133,7 @@ impl Nvrtc {
                 pointers(&names).as_ptr(),
             );
             if status != SUCCESS {
-                return Err(NvrtcError::Tool(format!("NVRTC could not start (error {status})")));
+                return Err(ToolError::Machine(format!("NVRTC could not start (error {status})")));
             }
             if let Some(set_callback) = self.set_callback {
                 set_callback(program, is_cancelled, ptr::from_ref(cancel).cast_mut().cast());
@@ -166,10 +145,9 @@ impl Nvrtc {
         };
         match status {
             SUCCESS => Ok(Compiled { ptx, warnings: log }),
-            _ if cancel.load(Ordering::Relaxed) => Err(NvrtcError::Cancelled),
-            COMPILATION => Err(NvrtcError::Source(log)),
-            INVALID_OPTION => Err(NvrtcError::Flag(log)),
-            _ => Err(NvrtcError::Tool(format!("NVRTC failed (error {status}): {log}"))),
+            _ if cancel.load(Ordering::Relaxed) => Err(ToolError::Cancelled),
+            COMPILATION | INVALID_OPTION => Err(ToolError::Rejected(log)),
+            _ => Err(ToolError::Machine(format!("NVRTC failed (error {status}): {log}"))),
         }
     }
 }

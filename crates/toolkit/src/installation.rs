@@ -1,12 +1,9 @@
 //! Finds NVIDIA's compilers and headers.
 
-mod nvrtc;
-pub(crate) mod stand_ins;
-
-pub use nvrtc::{Compiled, NvrtcError};
-
-use nvrtc::Nvrtc;
+use crate::nvrtc::Nvrtc;
+use crate::{Compiled, ToolError, stand_ins};
 use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::{env, fmt, fs};
@@ -106,12 +103,27 @@ impl Toolkit {
         &self.nvrtc.architectures
     }
 
+    fn program(&self, name: &str) -> Option<PathBuf> {
+        Some(self.root.join("bin").join(name)).filter(|path| path.is_file())
+    }
+
     pub fn nvcc(&self) -> Option<PathBuf> {
-        Some(self.root.join("bin/nvcc")).filter(|path| path.is_file())
+        self.program("nvcc")
     }
 
     pub fn ptxas(&self) -> Option<PathBuf> {
-        Some(self.root.join("bin/ptxas")).filter(|path| path.is_file())
+        self.program("ptxas")
+    }
+
+    /// The start of a command for one of the toolkit's programs.
+    pub fn command(&self, name: &str) -> Result<Command, ToolError> {
+        let missing = || {
+            format!(
+                "this code needs {name}, which {} lacks. `warpbook setup` fetches it",
+                self.root.display()
+            )
+        };
+        self.program(name).map(Command::new).ok_or_else(|| ToolError::Machine(missing()))
     }
 
     /// `libcudadevrt.a`, which relocatable code is linked with.
@@ -134,29 +146,23 @@ impl Toolkit {
     }
 
     /// Compiles `source` to PTX with exactly these flags, the include folders and the stand-ins for the
-    /// standard headers. Under `-G` the DWARF also gets the types of functions' `__shared__` variables.
+    /// standard headers. It gives up once `cancel` is set.
     pub fn nvrtc(
         &self,
         source: &str,
         file_name: &str,
         flags: &[impl AsRef<str>],
-    ) -> Result<Compiled, NvrtcError> {
-        let is_debug = flags.iter().any(|flag| matches!(flag.as_ref(), "-G" | "--device-debug"));
-        let marked = is_debug.then(|| crate::syntax::with_marks(source, file_name));
-        self.nvrtc_until(marked.as_deref().unwrap_or(source), file_name, flags, &AtomicBool::new(false))
-    }
-
-    /// Compiles the source as it stands, and gives up once `cancel` is set.
-    pub(crate) fn nvrtc_until(
-        &self,
-        source: &str,
-        file_name: &str,
-        flags: &[impl AsRef<str>],
-        cancel: &AtomicBool,
-    ) -> Result<Compiled, NvrtcError> {
+        cancel: Option<&AtomicBool>,
+    ) -> Result<Compiled, ToolError> {
         let mut flags: Vec<String> = flags.iter().map(|flag| flag.as_ref().to_owned()).collect();
         flags.extend(self.include_folders().iter().map(|folder| format!("-I{}", folder.display())));
-        self.nvrtc.compile(source, file_name, &flags, &stand_ins::headers(), cancel)
+        self.nvrtc.compile(
+            source,
+            file_name,
+            &flags,
+            &stand_ins::headers(),
+            cancel.unwrap_or(&AtomicBool::new(false)),
+        )
     }
 }
 

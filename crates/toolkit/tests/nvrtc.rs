@@ -1,6 +1,6 @@
 //! The toolkit, and NVRTC with the stand-ins for the standard headers.
 
-use warpbook_compiler::{NvrtcError, Toolkit};
+use warpbook_toolkit::{ToolError, Toolkit};
 
 const STANDARD: &str = "
 #include <stdio.h>\n#include <cstdio>\n#include <cstdint>\n#include <stdlib.h>\n#include <cmath>
@@ -17,8 +17,8 @@ __global__ void k(float* x, uint n) {
     std::printf(\"%\" PRId64, int64_t(n));
 }";
 
-fn compile(source: &str, flag: &str) -> Result<warpbook_compiler::Compiled, NvrtcError> {
-    Toolkit::find(None).unwrap().nvrtc(source, "test.cu", &[flag])
+fn compile(source: &str, flag: &str) -> Result<warpbook_toolkit::Compiled, ToolError> {
+    Toolkit::find(None).unwrap().nvrtc(source, "test.cu", &[flag], None)
 }
 
 #[test]
@@ -34,8 +34,8 @@ fn the_standard_headers_work_before_and_after_the_toolkits() {
 
 #[test]
 fn failures_say_whose_fault_they_are() {
-    assert!(matches!(compile("int \0 x", "-G"), Err(NvrtcError::Source(_))));
-    assert!(matches!(compile("", "--nonsense"), Err(NvrtcError::Flag(_))));
+    assert!(matches!(compile("int \0 x", "-G"), Err(ToolError::Rejected(_))));
+    assert!(matches!(compile("", "--nonsense"), Err(ToolError::Rejected(_))));
     let empty = tempfile::tempdir().unwrap();
     assert_eq!(Toolkit::open(empty.path()).unwrap_err(), "it has no CUDA headers");
 }

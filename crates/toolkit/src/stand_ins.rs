@@ -3,10 +3,6 @@
 //! NVRTC declares the functions that device code can call. These add the types, the constants and the `std::`
 //! names. Their types match those that CCCL declares under NVRTC, so that both can be included.
 
-use crate::syntax::entities::BUILT_IN_TYPES;
-use std::collections::HashMap;
-use std::sync::LazyLock;
-
 const ASSERT: &str = include_str!("include/assert.h");
 const STDDEF: &str = include_str!("include/stddef.h");
 const STDINT: &str = include_str!("include/stdint.h");
@@ -33,7 +29,7 @@ const EMPTY: [&str; 10] = [
 ];
 
 /// Each header's name and text.
-pub(crate) fn headers() -> Vec<(&'static str, &'static str)> {
+pub fn headers() -> Vec<(&'static str, &'static str)> {
     let pairs = [
         ("assert.h", "cassert", ASSERT),
         ("stddef.h", "cstddef", STDDEF),
@@ -49,24 +45,4 @@ pub(crate) fn headers() -> Vec<(&'static str, &'static str)> {
     ];
     let filled = pairs.into_iter().flat_map(|(c, cpp, text)| [(c, text), (cpp, text)]);
     filled.chain(EMPTY.map(|name| (name, ""))).collect()
-}
-
-/// The stand-in that defines this macro or type. `std` is taken to mean the mathematical functions.
-pub(crate) fn declaring(name: &str) -> Option<&'static str> {
-    static NAMES: LazyLock<HashMap<&str, &str>> = LazyLock::new(|| {
-        let mut names = HashMap::from([("std", "cmath")]);
-        for (header, text) in headers().into_iter().filter(|(header, _)| header.ends_with(".h")) {
-            for line in text.lines() {
-                let mut words = line.split([' ', ',', ';', '(']).filter(|word| !word.is_empty());
-                let declared: Vec<_> = match words.next() {
-                    Some("#define") => words.take(1).collect(),
-                    Some("typedef") => words.filter(|word| !BUILT_IN_TYPES.contains(word)).collect(),
-                    _ => Vec::new(),
-                };
-                names.extend(declared.into_iter().map(|name| (name, header)));
-            }
-        }
-        names
-    });
-    NAMES.get(name).copied()
 }

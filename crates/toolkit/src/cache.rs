@@ -3,13 +3,11 @@
 //! An entry is one file, named by its key, that starts with the checksum of the rest. It appears by a rename, so
 //! it is whole or absent. Any trouble with the disk is a miss: the cache only ever saves time.
 
-use crate::syntax::lexer::{self, Item, text_at};
 use sha2::{Digest, Sha256};
-use std::collections::HashSet;
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, Write};
 use std::os::unix::fs::DirBuilderExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::SystemTime;
 
 const CHECKSUM: usize = 32;
@@ -26,42 +24,10 @@ impl Key {
         Self(Sha256::new().chain_update(self.0).chain_update(part).finalize().into())
     }
 
-    /// Adds the contents of every file that `source` may include, directly or not, from the including file's
-    /// folder or from `folders`. Leave the toolkit's folders out, and add its fingerprint instead.
-    #[must_use]
-    pub fn with_includes(mut self, source: &str, folders: &[PathBuf]) -> Self {
-        let mut pending = included(source, None, folders);
-        let mut seen = HashSet::new();
-        while let Some(path) = pending.pop() {
-            if seen.insert(path.clone()) {
-                let bytes = fs::read(&path).unwrap_or_default();
-                pending.extend(included(&String::from_utf8_lossy(&bytes), path.parent(), folders));
-                self = self.with(path.as_os_str().as_encoded_bytes()).with(bytes);
-            }
-        }
-        self
-    }
-
-    pub(crate) fn number(self) -> u64 {
+    /// Its first 64 bits.
+    pub fn number(self) -> u64 {
         self.0[..8].iter().fold(0, |number, byte| number << 8 | u64::from(*byte))
     }
-}
-
-fn included(source: &str, beside: Option<&Path>, folders: &[PathBuf]) -> Vec<PathBuf> {
-    let mut found = Vec::new();
-    for item in lexer::items(source) {
-        if let Item::Directive(tokens) = item
-            && text_at(&tokens, 1) == "include"
-        {
-            let name = lexer::spell(&tokens[2..]);
-            let name = name.trim_matches(['<', '>', '"']);
-            let folders = beside.into_iter().chain(folders.iter().map(PathBuf::as_path));
-            let paths =
-                folders.map(|folder| folder.join(name)).chain(name.starts_with('/').then(|| name.into()));
-            found.extend(paths.filter(|path| path.is_file()).filter_map(|path| path.canonicalize().ok()));
-        }
-    }
-    found
 }
 
 #[derive(Clone, Debug)]
