@@ -143,3 +143,18 @@ def test_an_impossible_shape_is_a_finding_on_the_launch(kernel, shape):
     (finding,) = result.findings
     assert (result.name, finding["kind"]) == ("cudaErrorInvalidValue", "invalid-launch")
     assert finding["locations"] == [{"cell": result.count, "line": 2}]
+
+
+def test_integer_division_by_zero_is_a_warning_and_a_guard_ends_it(kernel):
+    code = """cuda! {
+        __global__ void share(int* parts) { int n = threadIdx.x; parts[n] = QUOTIENT; }
+    }
+    let mut parts = DeviceBuffer::<i32>::zeros(3)?;
+    share<<<1, 3>>>(&mut parts)?;
+    parts.to_vec()?[2]"""
+    result = kernel.run(code.replace("QUOTIENT", "6 / n"))
+    (finding,) = result.findings
+    assert (result.value, finding["kind"], finding["severity"]) == ("3", "division-by-zero", "warning")
+    assert (finding["locations"], finding["thread"]) == ([{"cell": result.count, "line": 2}], [0, 0, 0])
+    result = kernel.run(code.replace("QUOTIENT", "n ? 6 / n : 0"))
+    assert (result.value, result.findings) == ("3", [])

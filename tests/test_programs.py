@@ -310,3 +310,18 @@ def test_a_pasted_file_builds_with_its_own_lines_and_headers(kernel):
         '%%writefile pasted/a.cu\n#include <stdio.h>\n#include "n.h"\nint\xa0main() { printf("%d", N + __LINE__); }'
     )
     assert kernel.run("!nvcc pasted/a.cu -run").stdout == "10"
+
+
+@on_simulator
+def test_integer_division_by_zero_in_a_program_is_a_warning(kernel):
+    code = """%%cuda
+    __global__ void share(int* parts) { int n = threadIdx.x; parts[n] = REST; }
+    int main() {
+        int* parts;
+        cudaMalloc(&parts, 3 * sizeof(int));
+        share<<<1, 3>>>(parts);
+        return cudaFree(parts);
+    }"""
+    (finding,) = kernel.run(code.replace("REST", "7 % n")).findings
+    assert (finding["kind"], finding["locations"][0]["line"]) == ("division-by-zero", 2)
+    assert kernel.run(code.replace("REST", "n ? 7 % n : 0")).findings == []

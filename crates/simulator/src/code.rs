@@ -94,6 +94,8 @@ pub enum Op {
     Special(Value, Special),
     /// Gives a value to a register that the program never sets.
     Undefined(Value),
+    /// Does nothing. In a `-G` build it comes before each integer division whose divisor could be zero.
+    Dividing(Division),
     /// The address of a byte of local memory, as a part of one of [`Function::locals`].
     LocalAddress {
         to: Value,
@@ -126,11 +128,18 @@ pub enum Op {
     Nothing,
 }
 
+#[derive(Clone, Copy)]
+pub struct Division {
+    pub divisor: Value,
+    pub bits: u32,
+    pub is_remainder: bool,
+}
+
 pub type LaneFunction = Arc<dyn Fn([u64; 4]) -> u64 + Send + Sync>;
 
 #[derive(Clone)]
 pub struct Compute {
-    pub kernel: LaneLoop,
+    pub lane_loop: LaneLoop,
     pub to: Value,
     pub from: [Value; 4],
     pub lane: Option<LaneFunction>,
@@ -381,7 +390,7 @@ impl Access {
 }
 
 impl Op {
-    /// Visits each operand that is present, sources first.
+    /// OpenRegions each operand that is present, sources first.
     pub fn operands(&mut self, mut visit: impl FnMut(&mut Value, Role)) {
         let visit = &mut |value: &mut Value, role| {
             if value.words > 0 {
@@ -402,7 +411,10 @@ impl Op {
             Self::Special(to, _) | Self::Undefined(to) | Self::LocalAddress { to, .. } => {
                 return visit(to, Role::Write);
             }
-            Self::Branch { predicate: from, .. } | Self::Switch { index: from, .. } | Self::Sleep(from) => {
+            Self::Branch { predicate: from, .. }
+            | Self::Switch { index: from, .. }
+            | Self::Sleep(from)
+            | Self::Dividing(Division { divisor: from, .. }) => {
                 return visit(from, Role::Read);
             }
             Self::Call(call) => {

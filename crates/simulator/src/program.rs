@@ -27,7 +27,6 @@ pub struct KernelInfo {
     pub needs: KernelNeeds,
     /// The kernel's own local arrays.
     pub local_bytes: u32,
-
     /// Whether it can reach `malloc` or `free`.
     pub uses_heap: bool,
     /// Whether it can launch other kernels.

@@ -2,8 +2,10 @@
 
 use crate::execute::{Environment, LaunchState, Limits, Stop};
 use crate::loaded::LoadedProgram;
+use crate::machine::complete;
 use crate::memory::{Freed, Memory, Owner};
-use crate::{LaunchRequest, Monitor, Program, Written};
+use crate::observers::Observers;
+use crate::{LaunchRequest, Monitor, ObserverSet, Program, Written};
 use std::sync::Arc;
 use warpbook_model::device::Limit;
 use warpbook_model::{Allocation, DeviceAddress, ErrorCode, Finding, SimulatorError};
@@ -118,16 +120,30 @@ impl<'a> MemoryCopy<'a> {
         Ok(self.modules.len() as u32 - 1)
     }
 
-    pub fn launch(
+    /// The state of a launch on this copy, which ends after `budget` instructions.
+    pub fn new_launch<'m>(
+        &self,
+        monitor: &'m mut dyn Monitor,
+        observers: ObserverSet,
+        budget: u64,
+    ) -> LaunchState<'m>
+    where
+        'a: 'm,
+    {
+        let mut state = LaunchState::new(monitor, Observers::new(observers));
+        (state.view, state.budget) = (Some(self.view), budget);
+        state
+    }
+
+    pub fn run(
         &mut self,
-        session: &mut LaunchState<'_>,
+        state: &mut LaunchState,
         module: u32,
         launch: &LaunchRequest,
-        checks: bool,
+        observers: ObserverSet,
     ) -> Result<(), Box<Stop>> {
-        let device =
-            Environment { modules: &self.modules, limits: Limits::of(self.view), threads: 1, checks };
-        session.launch(device, &mut self.memory, module, launch)
+        let environment = Environment::new(&self.modules, Limits::of(self.view), 1, observers);
+        complete(state.run(environment, &mut self.memory, module, launch))
     }
 
     pub fn rehearse(
@@ -137,15 +153,16 @@ impl<'a> MemoryCopy<'a> {
         budget: Option<u64>,
         monitor: &mut dyn Monitor,
     ) -> Rehearsal {
-        let mut session = LaunchState::on_copy(monitor, self.view, budget);
-        session.instructions = SETUP_COST + ALLOCATION_COST * self.memory.regions().len() as u64;
+        let observers = ObserverSet::checks(true);
+        let mut state = self.new_launch(monitor, observers, budget.unwrap_or(u64::MAX));
+        state.charge(SETUP_COST + ALLOCATION_COST * self.memory.regions().len() as u64);
         let stop = match self.load(bound) {
-            Ok(module) => self.launch(&mut session, module, launch, true).err(),
+            Ok(module) => self.run(&mut state, module, launch, observers).err(),
             Err(error) => Some(Box::new(Stop::Error(error))),
         };
-        let (instructions, skipped) = (session.instructions, session.skipped_blocks);
+        let (instructions, skipped) = (state.instructions.get(), state.skipped_blocks);
         let (coverage, stop) = match stop.map(|stop| *stop) {
-            _ if session.findings.has_error() => (Coverage::Finished, None),
+            _ if state.findings.borrow().has_error() => (Coverage::Finished, None),
             Some(Stop::OutOfBudget) => (Coverage::Partial, None),
             Some(stop @ Stop::Error(SimulatorError::Cancelled)) => (Coverage::Partial, Some(Box::new(stop))),
             // This includes a refusal of the launch's shape, which is for the device itself to make.
@@ -153,7 +170,7 @@ impl<'a> MemoryCopy<'a> {
             None if skipped => (Coverage::Partial, None),
             stop => (Coverage::Finished, stop.map(Box::new)),
         };
-        let outcome = session.outcome(stop);
+        let outcome = state.outcome(stop);
         Rehearsal {
             findings: outcome.findings,
             error: outcome.error,

@@ -1,14 +1,18 @@
 //! The simulated device: its memory, limits and modules, as the host sees them.
 
-use crate::execute::{Environment, LaunchState, Limits};
+use crate::execute::{Environment, LaunchState, Limits, Step};
 use crate::loaded::LoadedProgram;
+use crate::machine::complete;
 use crate::memory::{Bytes, Memory, Owner, Storage};
+use crate::observers::Observers;
 use crate::rehearsal::MemoryCopy;
 use crate::{
     BoundProgram, Inspection, LaunchRequest, MemoryView, Monitor, Outcome, Program, Rehearsal, Written,
     hardware,
 };
+use crate::{Machine, ObserverSet, Status};
 use std::ptr::NonNull;
+use std::rc::Rc;
 use std::sync::Arc;
 use warpbook_model::device::{Limit, Properties};
 use warpbook_model::{Allocation, DataType, DeviceAddress, ErrorCode, SimulatorError};
@@ -77,6 +81,7 @@ impl Simulator {
     ///
     /// # Safety
     /// The range must stay readable and writable until then, and no Rust reference to it may live meanwhile.
+    /// No other thread of this process may use it during a call to this simulator.
     pub unsafe fn map_host(
         &mut self,
         start: NonNull<u8>,
@@ -87,7 +92,7 @@ impl Simulator {
             return Err(SimulatorError::InvalidRange { address, bytes });
         }
         // SAFETY: the caller's promise.
-        let storage = Storage::initialised(unsafe { Bytes::borrowed(start, bytes as usize) });
+        let storage = Storage::initialised(unsafe { Bytes::mapped(start, bytes as usize) });
         self.memory.insert(
             Allocation { address, bytes, element: DataType::Void, name: None },
             Owner::Mapped,
@@ -126,7 +131,7 @@ impl Simulator {
     /// Changes what counts as initialised in the region that holds `at`.
     fn mark(&mut self, at: DeviceAddress, change: impl FnOnce(&mut Written)) {
         if let Some(storage) =
-            self.memory.region_mut(at.0).and_then(|region| Arc::get_mut(region.storage.as_mut()?))
+            self.memory.region_mut(at.0).and_then(|region| Rc::get_mut(region.storage.as_mut()?))
         {
             change(&mut storage.written);
         }
@@ -238,14 +243,43 @@ impl Simulator {
         checks: bool,
         monitor: &mut dyn Monitor,
     ) -> Outcome {
+        let observers = ObserverSet::checks(checks);
+        let mut state = LaunchState::new(monitor, Observers::new(observers));
+        let stop = complete(self.run(&mut state, module, launch, observers)).err();
+        state.outcome(stop)
+    }
+
+    /// As [`Self::launch`], with any observers, and as a machine that runs only when and as far as it is told to.
+    /// It uses one host thread, and has the same results and findings.
+    pub fn start<'a>(
+        &'a mut self,
+        module: ProgramHandle,
+        launch: &'a LaunchRequest,
+        observers: ObserverSet,
+        monitor: &'a mut dyn Monitor,
+    ) -> Machine<'a> {
+        let mut state = LaunchState::new(monitor, Observers::new(observers));
+        let shared = state.observers.clone();
+        let whole_launch = async move {
+            let stop = self.run(&mut state, module, launch, observers).await.err();
+            let profile = state.take_profile(launch, stop.is_some()).map(Box::new);
+            Status::Ended(state.outcome(stop), profile)
+        };
+        Machine::new(whole_launch, shared)
+    }
+
+    async fn run(
+        &mut self,
+        state: &mut LaunchState<'_>,
+        module: ProgramHandle,
+        launch: &LaunchRequest<'_>,
+        observers: ObserverSet,
+    ) -> Step {
         let kernel =
             self.modules.get(module.0 as usize).and_then(|module| module.program.kernel(launch.entry));
         self.heap_is_fixed |= kernel.is_some_and(|kernel| kernel.uses_heap);
-        let device =
-            Environment { modules: &self.modules, limits: self.limits, threads: self.config.threads, checks };
-        let mut session = LaunchState::new(monitor);
-        let stop = session.launch(device, &mut self.memory, module.0, launch).err();
-        session.outcome(stop)
+        let environment = Environment::new(&self.modules, self.limits, self.config.threads, observers);
+        state.run(environment, &mut self.memory, module.0, launch).await
     }
 
     /// As [`crate::rehearse`], on this simulator's memory, heap and function pointers. The real launch keeps
@@ -257,11 +291,11 @@ impl Simulator {
         budget: Option<u64>,
         monitor: &mut dyn Monitor,
     ) -> Rehearsal {
-        let stage = MemoryCopy { view: self, memory: self.memory.lazy_copy(), modules: self.modules.clone() };
-        stage.rehearse(bound, launch, budget, monitor)
+        let copy = MemoryCopy { view: self, memory: self.memory.lazy_copy(), modules: self.modules.clone() };
+        copy.rehearse(bound, launch, budget, monitor)
     }
 
-    /// A copy of this simulator's memory to count launches on, with this simulator as its view.
+    /// A copy of this simulator's memory to count launches on, with this simulator as its [`MemoryView`].
     pub fn inspection(&self) -> Inspection {
         Inspection { memory: self.memory.lazy_copy(), modules: self.modules.clone(), own_modules: Vec::new() }
     }

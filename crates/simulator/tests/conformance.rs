@@ -7,6 +7,7 @@ use serde_json::Value;
 use std::collections::HashMap;
 use std::path::Path;
 use warpbook_model::{Dim3, Finding, Shape};
+use warpbook_simulator::{ObserverSet, Status, Until};
 
 const VALUES: &str = "../../tests/conformance/values";
 const FAULTS: &str = "../../tests/conformance/faults";
@@ -176,4 +177,30 @@ fn counts_equal_nsight_computes() {
         wrong.collect::<Vec<_>>()
     };
     assert_none(cases(COUNTERS).iter().chain(&cases("tests/counters")).flat_map(problems));
+}
+
+#[test]
+fn pausing_changes_no_result_and_no_finding() {
+    let (mut random, mut pauses) = (xorshift(1 << 16).into_iter().cycle(), 0);
+    for case in cases(VALUES).iter().chain(&cases(FAULTS)) {
+        let Builds { optimised, debug } = case.build();
+        for program in [optimised, debug] {
+            let (mut whole, mut paused) = (case.bench(), case.bench());
+            let expected = whole.launch(&program, true);
+            let outcome = paused.with_machine(&program, ObserverSet::checks(true), |mut machine| {
+                let mut count = 0;
+                loop {
+                    count += 1 + u64::from(random.next().unwrap()) % (16 + count / 64);
+                    match machine.run(Until::Instruction(count)) {
+                        Status::Paused(moment) => assert_eq!(moment.instructions, count, "{}", case.name),
+                        Status::Ended(outcome, _) => return outcome,
+                    }
+                    pauses += 1;
+                }
+            });
+            assert_eq!(outcome, expected, "{}", case.name);
+            assert!((paused.output(), paused.printed) == (whole.output(), whole.printed), "{}", case.name);
+        }
+    }
+    assert!(pauses > 10_000, "only {pauses} pauses");
 }

@@ -86,6 +86,7 @@ fn bug_text(finding: &Finding, language: Language) -> BugText {
             values::race(accesses, element.as_ref(), *cause, finding.shape)
         }
         Bug::Uninitialized { source, used } => values::uninitialized(who, source, *used),
+        Bug::DivisionByZero { is_remainder } => values::division_by_zero(who, *is_remainder),
         Bug::Host(bug) => {
             BugText { event: String::new(), message: bug.message.clone(), cause: bug.cause.clone() }
         }

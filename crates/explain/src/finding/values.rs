@@ -135,3 +135,15 @@ pub fn uninitialized(who: &str, source: &GarbageSource, used: GarbageUse) -> Bug
     BugText::continued(format!("{who} {what}"), &format!("{state}. The garbage {}", effect(used)))
         .because(cause)
 }
+
+pub fn division_by_zero(who: &str, is_remainder: bool) -> BugText {
+    let what = if is_remainder { "takes an integer modulo zero" } else { "divides an integer by zero" };
+    BugText::continued(
+        format!("{who} {what}"),
+        ". A GPU does not stop at that, and the result is meaningless",
+    )
+    .because(format!(
+        "Test the divisor first, as in `n != 0 ? x {} n : 0`, or find out why it is zero.",
+        if is_remainder { '%' } else { '/' }
+    ))
+}

@@ -111,6 +111,10 @@ pub enum Bug {
         source: GarbageSource,
         used: GarbageUse,
     },
+    /// An integer `/`, or `%`, by zero.
+    DivisionByZero {
+        is_remainder: bool,
+    },
 
     Host(HostBug),
 }
@@ -139,6 +143,7 @@ impl Bug {
             Self::Deadlock { .. } => FindingKind::Deadlock,
             Self::Race { .. } => FindingKind::Race,
             Self::Uninitialized { .. } => FindingKind::Uninitialized,
+            Self::DivisionByZero { .. } => FindingKind::DivisionByZero,
             Self::Host(bug) => bug.kind(),
         }
     }

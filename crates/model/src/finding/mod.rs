@@ -23,6 +23,7 @@ pub enum FindingKind {
     InvalidLaunch,
     Race,
     Uninitialized,
+    DivisionByZero,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,12 +50,13 @@ impl FindingKind {
             Self::InvalidLaunch => "invalid-launch",
             Self::Race => "race",
             Self::Uninitialized => "uninitialized",
+            Self::DivisionByZero => "division-by-zero",
         }
     }
 
     pub fn severity(self) -> Severity {
         match self {
-            Self::Race | Self::Uninitialized => Severity::Warning,
+            Self::Race | Self::Uninitialized | Self::DivisionByZero => Severity::Warning,
             _ => Severity::Error,
         }
     }

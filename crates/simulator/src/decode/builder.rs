@@ -341,6 +341,10 @@ impl<'m> Builder<'_, 'm> {
         self.context.constant(Constant::Bits(bits), words)
     }
 
+    pub fn is_debug_build(&self) -> bool {
+        self.context.module.debug
+    }
+
     pub fn known_bits(&self, value: Value) -> Option<u64> {
         match self.context.constant_at(value.reg)? {
             Constant::Bits(bits) => Some(if value.words == 1 { bits & 0xFFFF_FFFF } else { bits }),
@@ -348,17 +352,17 @@ impl<'m> Builder<'_, 'm> {
         }
     }
 
-    /// Emits a vectorised computation. Operands may be wider than the kernel reads or writes, never narrower.
-    pub fn vector(&mut self, kernel: LaneLoop, flow: Flow, to: Value, from: &[Value]) -> Lowered {
+    /// Emits a vectorised computation. Operands may be wider than the loop reads or writes, never narrower.
+    pub fn vector(&mut self, lane_loop: LaneLoop, flow: Flow, to: Value, from: &[Value]) -> Lowered {
         let mut values = [Value::default(); 5];
-        for (index, words) in kernel.words.into_iter().enumerate().filter(|(_, words)| *words > 0) {
+        for (index, words) in lane_loop.words.into_iter().enumerate().filter(|(_, words)| *words > 0) {
             match [&[to], from].concat().get(index) {
                 Some(given) if given.words >= words.into() => values[index] = given.part(0, words.into()),
                 _ => return malformed("an operand is missing or too narrow"),
             }
         }
         let [to, from @ ..] = values;
-        self.emit(Op::Compute(Compute { kernel, to, from, lane: None, flow }));
+        self.emit(Op::Compute(Compute { lane_loop, to, from, lane: None, flow }));
         Ok(())
     }
 
@@ -375,7 +379,7 @@ impl<'m> Builder<'_, 'm> {
         }
         let from = std::array::from_fn(|index| from.get(index).copied().unwrap_or_default());
         self.emit(Op::Compute(Compute {
-            kernel: lanewise_loop(),
+            lane_loop: lanewise_loop(),
             to,
             from,
             lane: Some(Arc::new(lane)),
@@ -401,11 +405,11 @@ impl<'m> Builder<'_, 'm> {
         }
         for word in (0..to.words).step_by(2) {
             let words = (to.words - word).min(2);
-            let kernel = match words {
+            let lane_loop = match words {
                 1 => vector!(|a: u32| -> u32 { a }),
                 _ => vector!(|a: Halves| -> Halves { a }),
             };
-            self.vector(kernel, Flow::Copy, to.part(word, words), &[from.part(word, words)])?;
+            self.vector(lane_loop, Flow::Copy, to.part(word, words), &[from.part(word, words)])?;
         }
         Ok(())
     }

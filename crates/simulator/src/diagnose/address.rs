@@ -82,7 +82,7 @@ impl Running<'_, '_, '_, '_> {
 
     fn null(&self, access: &Access, action: Action, address: u64) -> Bug {
         let grid = self.executor.grid;
-        let heap_bytes = grid.device.limits[Limit::MallocHeapSize];
+        let heap_bytes = grid.environment.limits[Limit::MallocHeapSize];
         let cause = match self.parameter_behind(access, address, address::NULL_REACH) {
             Some((name, _)) => Some(NullCause::Parameter(name)),
             None => (grid.memory().heap_refusals > 0).then_some(NullCause::HeapFull { heap_bytes }),
@@ -110,7 +110,7 @@ impl Running<'_, '_, '_, '_> {
         if root.is_none() && (address as i64).unsigned_abs() < address::NULL_REACH {
             return Ok(self.null(access, action, address));
         }
-        let is_unlisted = self.executor.session.view.is_some_and(|view| view.has_unlisted_memory());
+        let is_unlisted = self.executor.launch.view.is_some_and(|view| view.has_unlisted_memory());
         if is_unlisted && root.is_none() && distance > GPU_GAP {
             return fail(SimulatorError::Unknowable(Unknowable::UsesGpuHeap));
         }

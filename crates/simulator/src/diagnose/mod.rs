@@ -7,16 +7,15 @@ mod findings;
 mod names;
 mod runtime;
 mod waiting;
-mod warnings;
 
 pub use findings::Findings;
 pub use names::{Subject, pointer_parameters};
-pub use waiting::{spinning_grid, stalled_block};
-pub use warnings::Race;
+pub use waiting::{queues, spinning_grid, stalled_block};
 
+use crate::code::LineId;
 use crate::execute::{Executor, Grid, Line, Running, Step, Stop, stop};
 use crate::lanes::{LaneMask, first_lane};
-use warpbook_model::{Bug, ErrorCode, Finding, Label, Location, Place, ThreadId};
+use warpbook_model::{Bug, ErrorCode, Finding, FindingKind, Label, Location, Place, ThreadId};
 
 /// After an error, other threads run on for this many instructions, to count those that make the same one.
 const COUNTING_ALLOWANCE: u64 = 1 << 20;
@@ -39,11 +38,11 @@ impl Grid<'_> {
 
 impl Executor<'_, '_, '_> {
     /// Ends the launch at once with an error.
-    fn end_with<T>(&mut self, finding: Finding, code: ErrorCode) -> Step<T> {
-        if self.notes.is_some() {
+    pub fn end_with<T>(&self, finding: Finding, code: ErrorCode) -> Step<T> {
+        if self.speculation.is_some() {
             return stop(Stop::Misspeculated);
         }
-        self.session.findings.error(finding, code);
+        self.launch.findings.borrow_mut().error(finding, code);
         stop(Stop::Ended)
     }
 }
@@ -56,15 +55,29 @@ impl Running<'_, '_, '_, '_> {
         Finding { count: mask.count_ones().into(), ..finding }
     }
 
+    /// Whether neither line is the learner's.
+    /// Libraries know what they are doing, and the learner could not change them anyway.
+    pub fn is_library_code(&self, lines: [Line; 2]) -> bool {
+        self.module.program.has_lines && lines.iter().all(|line| line.id == LineId::NONE)
+    }
+
+    /// Counts `count` more cases of a warning about these lines. `finding` is called only for the first.
+    pub fn warn(&self, kind: FindingKind, lines: [Line; 2], count: u32, finding: impl FnOnce() -> Finding) {
+        let mut findings = self.executor.launch.findings.borrow_mut();
+        if !findings.repeat(kind, lines, count) {
+            findings.warn(lines, Finding { count: count.into(), ..finding() });
+        }
+    }
+
     /// Ends the running lanes with an error, and soon after them the launch.
     fn fault<T>(&mut self, finding: Finding, code: ErrorCode) -> Step<T> {
-        if self.executor.notes.is_some() {
+        if self.executor.speculation.is_some() {
             return stop(Stop::Misspeculated);
         }
-        let session = &mut self.executor.session;
-        session.budget = session.budget.min(session.instructions + COUNTING_ALLOWANCE);
-        session.instructions += FINDING_COST;
-        session.findings.error(finding, code);
+        let launch = &mut self.executor.launch;
+        launch.budget = launch.budget.min(launch.instructions.get() + COUNTING_ALLOWANCE);
+        launch.charge(FINDING_COST);
+        launch.findings.borrow_mut().error(finding, code);
         stop(Stop::Fault)
     }
 }

@@ -1,7 +1,7 @@
 //! Makes findings of the errors of calls: assertions, traps, the stack, `free`, and launches from a kernel.
 
 use crate::code::{Function, Op, Special};
-use crate::execute::{Running, Step, fail};
+use crate::execute::{Running, Step, Stop, fail, stop};
 use crate::lanes::{Value, first_lane};
 use crate::memory::Owner;
 use crate::memory::address::{self, Window};
@@ -12,6 +12,10 @@ use warpbook_model::{Bug, ErrorCode, Label, Location, Place, SimulatorError, Unk
 impl Running<'_, '_, '_, '_> {
     #[cold]
     pub fn report_assert(&mut self, text: Value) -> Step {
+        // The text may lie in memory that other host threads are writing.
+        if self.executor.speculation.is_some() {
+            return stop(Stop::Misspeculated);
+        }
         let lane = first_lane(self.path.mask);
         let text = self.read_text(lane, self.registers.lane(text, lane), 1000)?;
         let bug = Bug::Assert { condition: String::from_utf8_lossy(&text).into() };
@@ -30,11 +34,11 @@ impl Running<'_, '_, '_, '_> {
 
     #[cold]
     pub fn report_stack_overflow<T>(&mut self, callee: &Function) -> Step<T> {
-        let limit = self.executor.grid.device.limits[Limit::StackSize];
+        let limit = self.executor.grid.environment.limits[Limit::StackSize];
         let bug = Bug::StackOverflow {
             callee: callee.name.clone(),
             depth: self.path.callers.len() as u64 + 1,
-            stack_bytes: self.executor.session.view.is_none().then_some(limit),
+            stack_bytes: self.executor.launch.view.is_none().then_some(limit),
         };
         self.executor.end_with(self.finding(bug, self.path.mask), ErrorCode::ILLEGAL_ADDRESS)
     }
@@ -42,7 +46,7 @@ impl Running<'_, '_, '_, '_> {
     #[cold]
     pub fn report_bad_call<T>(&mut self, address: u64) -> Step<T> {
         let is_copy_of_gpu =
-            self.executor.session.view.is_some() && self.executor.grid.device.modules.len() == 1;
+            self.executor.launch.view.is_some() && self.executor.grid.environment.modules.len() == 1;
         if address != 0 && is_copy_of_gpu && address::window(address) == Window::Global {
             return fail(SimulatorError::Unknowable(Unknowable::CallsGpuFunction));
         }
@@ -64,7 +68,7 @@ impl Running<'_, '_, '_, '_> {
                 FreedPointer::InsideBlock { offset: address - region.allocation.address.0 }
             }
             (_, Some(_)) => FreedPointer::NotFromHeap,
-            _ if self.executor.session.view.is_some_and(|view| view.has_unlisted_memory()) => {
+            _ if self.executor.launch.view.is_some_and(|view| view.has_unlisted_memory()) => {
                 return fail(SimulatorError::Unknowable(Unknowable::FreesGpuHeap));
             }
             _ => FreedPointer::Unknown { address },

@@ -1,9 +1,9 @@
-//! Makes findings of barriers that part of a block skips, masks that are wrong, and deadlocks: who waits where.
+//! Makes findings of masks that are wrong, and of deadlocks: who waits where.
 
 use crate::code::{Exchange, LineId, Op};
 use crate::execute::{Block, Executor, Grid, Line, Path, Running, Step, Stop, Wait, fail, stop};
 use crate::lanes::{LaneMask, first_lane};
-use warpbook_model::finding::{AfterSkipping, DeadlockCause, WaitingFor, WaitingThreads, WarpOperation};
+use warpbook_model::finding::{DeadlockCause, WaitingFor, WaitingThreads, WarpOperation};
 use warpbook_model::{Bug, ErrorCode, Finding, Label, SimulatorError, ThreadId, Unknowable};
 
 /// A deadlock's finding names at most this many places.
@@ -22,15 +22,15 @@ fn operation(exchange: Exchange) -> WarpOperation {
 }
 
 /// Threads that wait at one place.
-struct Queue {
-    line: Line,
+pub struct Queue {
+    pub line: Line,
     waiting_for: WaitingFor,
-    threads: u64,
-    first: ThreadId,
+    pub threads: u64,
+    pub first: ThreadId,
 }
 
 /// In the order of the program.
-fn queues(grid: &Grid, blocks: &[Block]) -> Vec<Queue> {
+pub fn queues<'a>(grid: &Grid, blocks: impl IntoIterator<Item = &'a Block>) -> Vec<Queue> {
     let mut paths: Vec<(&Path, ThreadId)> = Vec::new();
     for block in blocks {
         let first =
@@ -76,39 +76,13 @@ fn deadlock(grid: &Grid, queues: &[Queue], cause: DeadlockCause) -> Finding {
     grid.finding(Bug::Deadlock { groups, cause }, queues[0].first, lines)
 }
 
-fn skipped_barrier(
-    grid: &Grid,
-    queue: &Queue,
-    threads: u64,
-    other: ThreadId,
-    instead: AfterSkipping,
-) -> Finding {
-    let bug = Bug::SkippedBarrier { waiting: queue.threads, threads, other, instead };
-    grid.finding(bug, queue.first, [(queue.line, Label::Bug)])
-}
-
 /// Reports a block none of whose threads can run.
 #[cold]
-pub fn stalled_block<T>(executor: &mut Executor, block: &Block) -> Step<T> {
+pub fn stalled_block<T>(executor: &Executor, block: &Block) -> Step<T> {
     let grid = executor.grid;
-    let mut queues = queues(grid, std::slice::from_ref(block));
+    let mut queues = queues(grid, [block]);
     let finding = match &queues[..] {
         [] => return stop(Stop::Ended),
-        [skipped, ..] if let Some((tail, thread)) = block.state.barriers.skipped_to => {
-            let busy = grid.function.ops.iter().zip(&grid.function.sources).skip(tail as usize);
-            let mut lines = busy
-                .filter(|(op, _)| !matches!(op, Op::Jump(_) | Op::Nothing))
-                .map(|(_, source)| source.line);
-            let line = lines.find(|&id| id != LineId::NONE).map(|id| Line { module: grid.module.index, id });
-            let line = line.and_then(|line| grid.source_line(line)).map(|at| at.line);
-            let other = grid.thread(block.state.index, thread);
-            skipped_barrier(grid, skipped, grid.shape.block.volume(), other, AfterSkipping::GoesOn { line })
-        }
-        [skipped, other, ..] if block.state.barriers.is_split() => {
-            let line = grid.source_line(other.line).filter(|_| other.line != skipped.line).map(|at| at.line);
-            let instead = AfterSkipping::WaitsAtAnother { line };
-            skipped_barrier(grid, skipped, block.state.live_threads.into(), other.first, instead)
-        }
         _ if block.paths().any(|(_, path)| path.wait == Wait::Lanes) => {
             queues.sort_by_key(|queue| !matches!(queue.waiting_for, WaitingFor::Lanes(_)));
             deadlock(grid, &queues, DeadlockCause::MaskNamesAbsentLanes)
@@ -120,16 +94,16 @@ pub fn stalled_block<T>(executor: &mut Executor, block: &Block) -> Step<T> {
 
 /// Reports blocks that will spin for ever. `has_more` is true if others could not start for want of room.
 #[cold]
-pub fn spinning_grid(executor: &mut Executor, blocks: &[Block], has_more: bool) -> Step {
-    let session = &executor.session;
-    if session.skipped_blocks {
+pub fn spinning_grid(executor: &Executor, blocks: &[Box<Block>], has_more: bool) -> Step {
+    let launch = &executor.launch;
+    if launch.skipped_blocks {
         return fail(SimulatorError::Unknowable(Unknowable::WaitsForSkippedBlock));
     }
-    if !session.children.is_empty() {
+    if !launch.children.is_empty() {
         return fail(SimulatorError::Unsupported("a kernel that waits for a child kernel".into()));
     }
     let is_spinning = |queue: &Queue| queue.waiting_for == WaitingFor::MemoryToChange;
-    let mut queues = queues(executor.grid, blocks);
+    let mut queues = queues(executor.grid, blocks.iter().map(|block| &**block));
     queues.sort_by_key(|queue| !is_spinning(queue));
     let cause = match () {
         () if has_more => DeadlockCause::BlocksNotResident,

@@ -1,6 +1,6 @@
 //! Loads and stores.
 
-use super::{Action, Home, Reach, Running, Step};
+use super::{Action, ArrayAccess, Backing, Located, Running, Step, WarpEvent};
 use crate::code::{Access, Order};
 use crate::lanes::{LaneMask, Row, WARP, first_lane, lanes};
 use crate::memory::Bytes;
@@ -10,40 +10,41 @@ use std::hash::BuildHasher;
 const FEW: u32 = 4;
 
 #[inline(always)]
-fn gather(bytes: &Bytes, reach: &Reach, size: u32, word: usize) -> Row {
-    let (origin, mut row) = (reach.origin + word * reach.word_stride(), Row::ZERO);
+fn gather(bytes: &Bytes, located: &Located, size: u32, word: usize) -> Row {
+    let (origin, mut row) = (located.origin + word * located.word_stride(), Row::ZERO);
     match size {
-        1 if reach.is_dense(1) => row = Row(bytes.get::<[u8; WARP]>(reach.offset(0)).map(u32::from)),
-        1 => bytes.gather::<u8>(origin, &*reach.offsets, &mut *row),
-        2 => bytes.gather::<u16>(origin, &*reach.offsets, &mut *row),
-        _ if reach.mask.count_ones() <= FEW => {
-            lanes(reach.mask).for_each(|lane| row[lane] = bytes.get(origin + reach.offsets[lane] as usize));
+        1 if located.is_dense(1) => row = Row(bytes.get::<[u8; WARP]>(located.offset(0)).map(u32::from)),
+        1 => bytes.gather::<u8>(origin, &*located.offsets, &mut *row),
+        2 => bytes.gather::<u16>(origin, &*located.offsets, &mut *row),
+        _ if located.mask.count_ones() <= FEW => {
+            lanes(located.mask)
+                .for_each(|lane| row[lane] = bytes.get(origin + located.offsets[lane] as usize));
         }
-        _ => row = bytes.gather_words(origin, &reach.offsets),
+        _ => row = bytes.gather_words(origin, &located.offsets),
     }
     row
 }
 
 #[inline(always)]
-fn scatter(bytes: &Bytes, reach: &Reach, size: u32, word: usize, row: &Row) {
-    let place = |lane: usize| reach.offset(lane) + word * reach.word_stride();
+fn scatter(bytes: &Bytes, located: &Located, size: u32, word: usize, row: &Row) {
+    let place = |lane: usize| located.offset(lane) + word * located.word_stride();
     match size {
-        1 => lanes(reach.mask).for_each(|lane| bytes.set(place(lane), row[lane] as u8)),
-        2 => lanes(reach.mask).for_each(|lane| bytes.set(place(lane), row[lane] as u16)),
-        _ if reach.is_dense(4) => bytes.set(place(0), row.0),
-        _ => lanes(reach.mask).for_each(|lane| bytes.set(place(lane), row[lane])),
+        1 => lanes(located.mask).for_each(|lane| bytes.set(place(lane), row[lane] as u8)),
+        2 => lanes(located.mask).for_each(|lane| bytes.set(place(lane), row[lane] as u16)),
+        _ if located.is_dense(4) => bytes.set(place(0), row.0),
+        _ => lanes(located.mask).for_each(|lane| bytes.set(place(lane), row[lane])),
     }
 }
 
 /// As [`scatter`], and returns the lanes that changed what was there.
-fn scatter_and_compare(bytes: &Bytes, reach: &Reach, size: u32, word: usize, row: &Row) -> LaneMask {
+fn scatter_and_compare(bytes: &Bytes, located: &Located, size: u32, word: usize, row: &Row) -> LaneMask {
     fn replace<T: bytemuck::Pod + PartialEq>(bytes: &Bytes, place: usize, value: T) -> bool {
         let differs = bytes.get::<T>(place) != value;
         bytes.set(place, value);
         differs
     }
-    lanes(reach.mask).fold(0, |changed, lane| {
-        let place = reach.offset(lane) + word * reach.word_stride();
+    lanes(located.mask).fold(0, |changed, lane| {
+        let place = located.offset(lane) + word * located.word_stride();
         let differs = match size {
             1 => replace(bytes, place, row[lane] as u8),
             2 => replace(bytes, place, row[lane] as u16),
@@ -56,17 +57,17 @@ fn scatter_and_compare(bytes: &Bytes, reach: &Reach, size: u32, word: usize, row
 impl Running<'_, '_, '_, '_> {
     /// Does `transfer` for each array that the active lanes reach, and then reports those that reach none.
     #[inline(always)]
-    pub(super) fn for_each_reach(
+    pub(super) fn for_each_array(
         &mut self,
         access: &Access,
         action: Action,
-        mut transfer: impl FnMut(&mut Self, &Reach) -> Step,
+        mut transfer: impl FnMut(&mut Self, &Located) -> Step,
     ) -> Step {
-        let (mut remaining, mut bad, mut reach) = (self.path.mask, 0, Reach::NOWHERE);
+        let (mut remaining, mut bad, mut located) = (self.path.mask, 0, Located::NOWHERE);
         while remaining != 0 {
-            if self.reach(access, remaining, action, &mut reach)? {
-                remaining &= !reach.mask;
-                transfer(self, &reach)?;
+            if self.locate(access, remaining, action, &mut located)? {
+                remaining &= !located.mask;
+                transfer(self, &located)?;
             } else {
                 bad |= 1 << first_lane(remaining);
                 remaining &= !bad;
@@ -82,26 +83,28 @@ impl Running<'_, '_, '_, '_> {
         if is_simple && !self.executor.is_observed && self.load_regular(access)? {
             return Ok(());
         }
-        self.for_each_reach(
+        self.for_each_array(
             access,
             Action::Read,
             #[inline(always)]
-            |this, reach| {
-                this.note_if_speculating(access, reach, Action::Read)?;
+            |this, located| {
                 if this.executor.is_observed {
-                    this.observe_load(access, reach)?;
+                    this.announce_load(access, located)?;
                 }
-                let (bytes, _) = reach.home.open(this.executor, this.block, this.warp);
+                if let Some(index) = this.shared_between_threads(located) {
+                    return this.load_speculatively(index, access, located);
+                }
+                let bytes = located.backing.open(this.executor, this.block, this.warp);
                 for word in 0..access.words() {
-                    let row = gather(bytes, reach, access.bytes, word);
-                    if reach.mask == this.path.mask {
+                    let row = gather(bytes, located, access.bytes, word);
+                    if located.mask == this.path.mask {
                         this.registers.set(access.data[word], &row);
                     } else {
-                        this.registers.get_mut(access.data[word]).blend(&row, &Row::of_mask(reach.mask));
+                        this.registers.get_mut(access.data[word]).blend(&row, &Row::of_mask(located.mask));
                     }
                 }
                 if access.order != Order::Weak {
-                    this.poll(reach, *this.registers.get(access.data[0]));
+                    this.poll(located, *this.registers.get(access.data[0]));
                 }
                 Ok(())
             },
@@ -110,31 +113,30 @@ impl Running<'_, '_, '_, '_> {
 
     /// Notes a look at memory that another thread may be meant to change.
     #[inline(never)]
-    pub(super) fn poll(&mut self, reach: &Reach, values: Row) {
-        let seen = Row::from_fn(|lane| if reach.mask >> lane & 1 == 1 { values[lane] } else { 0 });
+    pub fn poll(&mut self, located: &Located, values: Row) {
+        let seen = Row::from_fn(|lane| if located.mask >> lane & 1 == 1 { values[lane] } else { 0 });
         let signature =
-            rustc_hash::FxBuildHasher.hash_one((self.position(), reach.mask, reach.offsets, seen));
+            rustc_hash::FxBuildHasher.hash_one((self.position(), located.mask, located.offsets, seen));
         self.warp.polling.observe(signature);
     }
 
     #[inline(always)]
     pub(super) fn store(&mut self, access: &Access) -> Step {
-        self.for_each_reach(
+        self.for_each_array(
             access,
             Action::Write,
             #[inline(always)]
-            |this, reach| {
-                this.executor.changes += u64::from(reach.home != Home::Local);
-                this.note_if_speculating(access, reach, Action::Write)?;
+            |this, located| {
+                this.executor.changes += u64::from(located.backing != Backing::Local);
                 if this.executor.is_observed {
-                    if this.executor.checker.is_some() {
-                        return this.store_and_check(access, reach);
-                    }
-                    this.count_request(access, reach, Action::Write);
+                    return this.store_and_announce(access, located);
                 }
-                let (bytes, _) = reach.home.open(this.executor, this.block, this.warp);
+                if let Some(index) = this.shared_between_threads(located) {
+                    return this.store_speculatively::<false>(index, access, located).map(drop);
+                }
+                let bytes = located.backing.open(this.executor, this.block, this.warp);
                 for word in 0..access.words() {
-                    scatter(bytes, reach, access.bytes, word, this.registers.get(access.data[word]));
+                    scatter(bytes, located, access.bytes, word, this.registers.get(access.data[word]));
                 }
                 Ok(())
             },
@@ -148,36 +150,35 @@ impl Running<'_, '_, '_, '_> {
     }
 
     #[inline(never)]
-    fn store_and_check(&mut self, access: &Access, reach: &Reach) -> Step {
-        let (bytes, _) = reach.home.open(self.executor, self.block, self.warp);
-        let write = |word| {
-            scatter_and_compare(bytes, reach, access.bytes, word, self.registers.get(access.data[word]))
-        };
-        let changed = (0..access.words()).map(write).fold(0, |all, changed| all | changed);
-        self.mark_stored(access, reach);
-        self.check_races(access, reach, Action::Write, None, changed)
-    }
-
-    /// Tells the observers of a load that is about to happen.
-    #[inline(never)]
-    fn observe_load(&mut self, access: &Access, reach: &Reach) -> Step {
-        if self.executor.checker.is_none() {
-            self.count_request(access, reach, Action::Read);
-            return Ok(());
-        }
-        self.taint_loaded(access, reach);
-        self.check_races(access, reach, Action::Read, None, 0)
-    }
-
-    #[inline(always)]
-    fn note_if_speculating(&mut self, access: &Access, reach: &Reach, action: Action) -> Step {
-        match reach.home {
-            Home::Global(index)
-                if self.executor.notes.is_some() && !self.executor.visits[index].is_read_only =>
-            {
-                self.note_footprint(index, access, reach, action)
+    fn store_and_announce(&mut self, access: &Access, located: &Located) -> Step {
+        let changed = match self.shared_between_threads(located) {
+            Some(index) => self.store_speculatively::<true>(index, access, located)?,
+            None => {
+                let bytes = located.backing.open(self.executor, self.block, self.warp);
+                let row = |word| self.registers.get(access.data[word]);
+                let write = |word| scatter_and_compare(bytes, located, access.bytes, word, row(word));
+                (0..access.words()).map(write).fold(0, |all, changed| all | changed)
             }
-            _ => Ok(()),
+        };
+        let store = ArrayAccess { access, located, action: Action::Write, update: None, changed };
+        self.announce(WarpEvent::Access(&store))
+    }
+
+    #[inline(never)]
+    fn announce_load(&self, access: &Access, located: &Located) -> Step {
+        self.announce(WarpEvent::Access(&ArrayAccess::read(access, located)))
+    }
+
+    /// The index of the open region, if other host threads may be writing it.
+    #[inline(always)]
+    fn shared_between_threads(&self, located: &Located) -> Option<u32> {
+        match located.backing {
+            Backing::Global(index)
+                if self.executor.speculation.is_some() && !self.executor.regions[index].is_read_only =>
+            {
+                Some(index)
+            }
+            _ => None,
         }
     }
 }

@@ -1,9 +1,9 @@
 //! Atomic operations. The lanes of a warp take their turns in order.
 
-use super::{Action, Home, Running, Step};
+use super::{Action, ArrayAccess, Backing, Located, Running, Step, WarpEvent};
 use crate::code::{Atomic, Update};
 use crate::float::{Format, Rounding, extreme};
-use crate::lanes::{Row, WARP, lanes};
+use crate::lanes::{LaneMask, Row, WARP, lanes};
 use crate::memory::Bytes;
 use warpbook_ptx::{Class, Type};
 
@@ -54,17 +54,16 @@ pub fn update_integer(update: Update, of: Type, old: u64, operand: u64, replacem
 
 /// The value that an atomic leaves behind.
 #[inline(always)]
-pub fn updated(op: &Atomic, is_global: bool, old: u64, operand: u64, replacement: u64) -> u64 {
-    let of = op.element;
-    if !of.is_float() || matches!(op.update, Update::Exchange | Update::CompareAndSwap) {
-        return update_integer(op.update, of, old, operand, replacement);
+pub fn updated(update: Update, of: Type, is_global: bool, old: u64, operand: u64, replacement: u64) -> u64 {
+    if !of.is_float() || matches!(update, Update::Exchange | Update::CompareAndSwap) {
+        return update_integer(update, of, old, operand, replacement);
     }
     let format = Format::of(of);
     // Only in global memory are subnormal singles flushed.
     let flush = |bits| if is_global && of == Type::new(Class::Float, 32) { format.flush(bits) } else { bits };
     let element = |shift: u32| {
         let (a, b) = (format.widen(flush(old >> shift)), format.widen(flush(operand >> shift)));
-        let result = if op.update == Update::Add { a + b } else { extreme(a, b, op.update == Update::Max) };
+        let result = if update == Update::Add { a + b } else { extreme(a, b, update == Update::Max) };
         flush(format.narrow(result, Rounding::Nearest)) << shift
     };
     element(0) | if of.paired { element(16) } else { 0 }
@@ -88,52 +87,68 @@ pub fn modify(bytes: &Bytes, place: usize, size: u32, change: impl FnOnce(u64) -
     }
 }
 
-impl<'g> Running<'_, 'g, '_, '_> {
+impl Running<'_, '_, '_, '_> {
     #[inline(always)]
     pub fn atomic_operand(&self, op: &Atomic, lane: usize) -> u64 {
         let word = |index: usize| u64::from(self.registers.get(op.access.data[index])[lane]);
         if op.access.bytes == 8 { word(0) | word(1) << 32 } else { word(0) }
     }
 
-    pub(super) fn atomic(&mut self, op: &'g Atomic) -> Step {
+    fn announce_atomic(&self, op: &Atomic, located: &Located, changed: LaneMask) -> Step {
+        let (access, update) = (&op.access, Some(op.update));
+        self.announce(WarpEvent::Access(&ArrayAccess {
+            access,
+            located,
+            action: Action::Atomic,
+            update,
+            changed,
+        }))
+    }
+
+    pub(super) fn atomic(&mut self, op: &Atomic) -> Step {
         let access = &op.access;
-        self.for_each_reach(access, Action::Atomic, |this, reach| {
-            if reach.home == Home::Local {
-                return this.report_local_atomic(access, reach.mask);
+        self.for_each_array(access, Action::Atomic, |this, located| {
+            if located.backing == Backing::Local {
+                return this.report_local_atomic(access, located.mask);
             }
-            if let (Home::Global(index), Some(_)) = (reach.home, &this.executor.notes) {
-                return this.hold_atomic(index, op, reach);
+            if let (Backing::Global(index), Some(_)) = (located.backing, &this.executor.speculation) {
+                this.hold_atomic(index, op, located)?;
+                return this.announce_atomic(op, located, 0);
             }
-            if this.executor.session.counter.is_some() {
-                this.count_request(access, reach, Action::Atomic);
-            }
-            let (bytes, _) = reach.home.open(this.executor, this.block, this.warp);
+            let bytes = located.backing.open(this.executor, this.block, this.warp);
             let (mut old, mut changed) = ([0; WARP], 0);
             if op.update == Update::Add && access.bytes == 4 && !op.element.is_float() {
                 let operands = this.registers.get(access.data[0]);
-                changed = reach.mask & Row::select(|lane| operands[lane] != 0);
-                for lane in lanes(reach.mask) {
-                    old[lane] = modify(bytes, reach.offset(lane), 4, |old| old + u64::from(operands[lane])).0;
+                changed = located.mask & Row::select(|lane| operands[lane] != 0);
+                for lane in lanes(located.mask) {
+                    old[lane] =
+                        modify(bytes, located.offset(lane), 4, |old| old + u64::from(operands[lane])).0;
                 }
             } else {
-                for lane in lanes(reach.mask) {
+                for lane in lanes(located.mask) {
                     let (operand, replacement) =
                         (this.atomic_operand(op, lane), this.registers.lane(op.replacement, lane));
-                    let change = |old| updated(op, reach.home != Home::Shared, old, operand, replacement);
-                    let (value, differs) = modify(bytes, reach.offset(lane), access.bytes, change);
+                    let change = |old| {
+                        updated(
+                            op.update,
+                            op.element,
+                            located.backing != Backing::Shared,
+                            old,
+                            operand,
+                            replacement,
+                        )
+                    };
+                    let (value, differs) = modify(bytes, located.offset(lane), access.bytes, change);
                     (old[lane], changed) = (value, changed | u32::from(differs) << lane);
                 }
             }
-            if this.executor.checker.is_some() {
-                this.check_atomic_reads_initialised(op, reach);
-                this.check_races(access, reach, Action::Atomic, Some(op.update), changed)?;
-            }
+            this.announce_atomic(op, located, changed)?;
             this.executor.changes += u64::from(changed != 0);
             if op.to.words > 0 {
-                lanes(reach.mask).for_each(|lane| this.registers.set_lane(op.to, lane, old[lane]));
+                lanes(located.mask).for_each(|lane| this.registers.set_lane(op.to, lane, old[lane]));
                 this.warp.polling.has_read = true;
                 if changed == 0 {
-                    this.poll(reach, Row(old.map(|old| old as u32)));
+                    this.poll(located, Row(old.map(|old| old as u32)));
                 }
             }
             Ok(())

@@ -1,8 +1,7 @@
 //! A block's state, and the rounds in which its warps take turns.
 
 use super::barrier::Barriers;
-use super::{Executor, Frame, Grid, Path, Step, Warp, fail};
-use crate::check::{BlockOrder, Shadow};
+use super::{BlockEvent, Executor, Frame, Grid, Path, Step, Stop, Warp, fail};
 use crate::lanes::Row;
 use crate::memory::{Bytes, GARBAGE};
 use rustc_hash::{FxHashSet, FxHasher};
@@ -16,12 +15,10 @@ const PATIENCE: u32 = 256;
 #[derive(Default)]
 pub struct BlockState {
     pub index: u64,
+    /// Tells apart the blocks that are running at one time. A later block takes the slot of one that has ended.
+    pub slot: usize,
     pub coordinates: [u32; 3],
     pub shared: Bytes,
-    /// A byte for each word, as in [`crate::Written`].
-    pub shared_marks: Bytes,
-    pub shared_shadow: Option<Shadow>,
-    pub order: BlockOrder,
     pub barriers: Barriers,
     pub live_threads: u32,
     /// Counts instructions and sleep, which is all the time that the simulator has.
@@ -50,18 +47,16 @@ fn hash_bytes(bytes: &Bytes, hasher: &mut FxHasher) {
 }
 
 impl Block {
-    pub fn new(grid: &Grid) -> Step<Self> {
+    pub fn new(grid: &Grid, slot: usize) -> Step<Self> {
         let bytes = grid.shared_bytes as usize;
         let mut warps: Vec<_> =
             (0..grid.thread_indices.len() as u32).map(|index| Warp { index, ..Warp::default() }).collect();
         let has_room = warps.iter_mut().all(|warp| warp.reserve_local(grid.function.local_bytes));
-        let Some((shared, shared_marks)) =
-            Bytes::zeroed(bytes).zip(Bytes::zeroed(bytes / 4)).filter(|_| has_room)
-        else {
+        let Some(shared) = Bytes::zeroed(bytes).filter(|_| has_room) else {
             return fail(SimulatorError::HostOutOfMemory);
         };
         warps.iter_mut().for_each(|warp| warp.registers = vec![Row::ZERO; grid.function.frame_rows as usize]);
-        Ok(Self { warps, state: BlockState { shared, shared_marks, ..BlockState::default() } })
+        Ok(Self { warps, state: BlockState { slot, shared, ..BlockState::default() } })
     }
 
     pub fn start(&mut self, grid: &Grid, index: u64) {
@@ -70,23 +65,14 @@ impl Block {
         state.live_threads = grid.shape.block.volume() as u32;
         state.barriers.reset();
         state.shared.fill(0, state.shared.len(), GARBAGE);
-        if grid.device.checks {
-            state.shared_marks.fill(0, state.shared_marks.len(), 0);
-        }
-        for slot in grid.shared[1..]
-            .iter()
-            .filter(|slot| grid.module.program.code.shared[slot.array as usize].is_reserved)
-        {
-            state.shared.fill(slot.place as usize, slot.bytes as usize, 0);
-            state.shared_marks.fill(slot.place as usize / 4, slot.bytes as usize / 4, 0xF);
-        }
+        grid.reserved_shared().for_each(|bytes| state.shared.fill(bytes.start, bytes.len(), 0));
         let frame =
             Frame { module: grid.request.module, function: grid.request.function, ..Frame::default() };
         for warp in &mut self.warps {
             warp.live = u32::MAX >> 32u32.saturating_sub(state.live_threads - 32 * warp.index);
             warp.paths.clear();
             warp.paths.push(Path { mask: warp.live, frame, ..Path::default() });
-            (warp.taint, warp.polling) = Default::default();
+            (warp.is_watched, warp.polling) = Default::default();
             if grid.function.local_bytes > 0 {
                 warp.clear_local(0, grid.function.local_bytes, warp.live);
             }
@@ -104,20 +90,33 @@ impl Block {
         }
     }
 
+    /// Gives each warp a turn, starting with `next`. After a pause, that is the warp to go on with.
+    fn run_round(&mut self, executor: &mut Executor, next: &mut usize, has_run: &mut bool) -> Step {
+        for warp in self.warps[*next..].iter_mut().filter(|warp| warp.live != 0) {
+            *has_run |=
+                executor.run_warp(&mut self.state, warp).inspect_err(|_| *next = warp.index as usize)?;
+        }
+        Ok(())
+    }
+
     /// Runs the warps in order, each until it must wait, and again until the block ends or must itself wait.
-    pub fn run(&mut self, executor: &mut Executor) -> Step<Turn> {
+    pub async fn run(&mut self, executor: &mut Executor<'_, '_, '_>) -> Step<Turn> {
         let (mut spins, mut idle_states) = (0, FxHashSet::default());
         loop {
             let changes = executor.changes;
             (self.state.has_spun, self.state.has_yielded) = (false, false);
-            let mut has_run = false;
-            for warp in self.warps.iter_mut().filter(|warp| warp.live != 0) {
-                has_run |= executor.run_warp(&mut self.state, warp)?;
+            let (mut next_warp, mut has_run) = (0, false);
+            while let Err(stop) = self.run_round(executor, &mut next_warp, &mut has_run) {
+                if !matches!(*stop, Stop::Paused) {
+                    return Err(stop);
+                }
+                crate::machine::pause().await;
             }
             if self.state.live_threads == 0 {
                 return Ok(Turn::Finished);
             }
             if !has_run {
+                executor.announce(&self.state, BlockEvent::Stalled(self))?;
                 return crate::diagnose::stalled_block(executor, self);
             }
             let is_idle = executor.changes == changes;

@@ -1,6 +1,6 @@
 //! Calls and returns.
 
-use super::{Frame, Running, Step, fail};
+use super::{Frame, Running, Step, WarpEvent, fail};
 use crate::code::{Call, Callee, Op};
 use crate::lanes::{Row, Value, first_lane};
 use crate::memory::address::{self, LocalAddress};
@@ -20,9 +20,6 @@ impl Running<'_, '_, '_, '_> {
             let row = source_row.map_or_else(|| *self.registers.get(source), |row| self.warp.registers[row]);
             let target_row = to_frame.first_row as usize + target.row();
             self.warp.registers[target_row].blend(&row, &active);
-            if let Some(taint) = &mut self.warp.taint {
-                taint.pass(source_row, target_row, &active);
-            }
         }
     }
 
@@ -38,7 +35,7 @@ impl Running<'_, '_, '_, '_> {
                 if others != 0 {
                     self.split(others, self.path.frame.pc);
                 }
-                let modules = self.executor.grid.device.modules;
+                let modules = self.executor.grid.environment.modules;
                 let exists = |&(module, index): &(u32, u32)| {
                     let function = modules
                         .get(module as usize)
@@ -72,7 +69,7 @@ impl Running<'_, '_, '_, '_> {
             self.path.callers.len() as u32 + 1 >= LocalAddress::DEPTHS || frame.first_row >= 1 << 23;
         // The compiler makes room for one call of each function, whatever the limit.
         let is_again = || self.path.callers.iter().chain([&caller]).any(|outer| outer.function == index);
-        if is_too_deep || u64::from(frame.stack) > grid.device.limits[Limit::StackSize] && is_again() {
+        if is_too_deep || u64::from(frame.stack) > grid.environment.limits[Limit::StackSize] && is_again() {
             return self.report_stack_overflow(callee);
         }
         if !self.warp.reserve_local(frame.first_local.saturating_add(callee.local_bytes)) {
@@ -81,6 +78,7 @@ impl Running<'_, '_, '_, '_> {
         if callee.local_bytes > 0 {
             self.warp.clear_local(frame.first_local, callee.local_bytes, self.path.mask);
         }
+        self.announce(WarpEvent::Calling { arguments: &call.arguments, callee, frame: &frame })?;
         // This may move the frames, after which `self.registers` is good only for constants.
         let rows = (frame.first_row + callee.frame_rows) as usize;
         if rows > self.warp.registers.len() {
@@ -92,14 +90,16 @@ impl Running<'_, '_, '_, '_> {
         Ok(false)
     }
 
-    pub(super) fn return_to_caller(&mut self) {
-        let Some(caller) = self.path.callers.pop() else { return };
+    pub(super) fn return_to_caller(&mut self) -> Step {
+        let Some(caller) = self.path.callers.pop() else { return Ok(()) };
         let function =
             &self.executor.grid.module_at(caller.module).program.code.functions[caller.function as usize];
         if let Op::Call(call) = &function.ops[caller.pc as usize] {
             let frame = self.path.frame;
+            self.announce(WarpEvent::Returning { to: &call.results, caller: &caller })?;
             self.pass(&self.function.results, &frame, &call.results, &caller);
         }
         self.path.frame = Frame { pc: caller.pc + 1, ..caller };
+        Ok(())
     }
 }

@@ -4,21 +4,18 @@
 //! mask that has not exited is at the same kind of instruction, with the same mask.
 
 use super::atomic::update_integer;
-use super::{BlockState, Executor, Running, Step, Wait, Warp};
-use crate::check::Mark;
+use super::{BlockEvent, BlockState, Executor, Running, Step, Wait, Warp, WarpEvent};
 use crate::code::{Collective, Exchange, Op};
 use crate::lanes::{LaneMask, Row, WARP, all, first_lane, lanes};
 use warpbook_ptx::{Class, Type};
 
 /// What the lanes bring to a meeting.
 #[derive(Default)]
-struct Offers {
+struct Inputs {
     members: Row,
     values: [Row; 2],
     selectors: Row,
     clamps: Row,
-    /// What is uninitialised in the values.
-    mark: Option<Box<Mark>>,
 }
 
 /// What they take away.
@@ -32,11 +29,11 @@ struct Results {
     stray: LaneMask,
 }
 
-fn shuffle(exchange: Exchange, offers: &Offers, present: LaneMask) -> Results {
+fn shuffle(exchange: Exchange, inputs: &Inputs, present: LaneMask) -> Results {
     let (mut results, mut sources) = (Results::default(), Row::ZERO);
     for lane in lanes(present) {
         let (own, selector, clamp) =
-            (lane as i32, offers.selectors[lane] as i32 & 31, offers.clamps[lane] as i32);
+            (lane as i32, inputs.selectors[lane] as i32 & 31, inputs.clamps[lane] as i32);
         let segment = clamp >> 8 & 31;
         let bound = own & segment | clamp & 31 & !segment;
         let source = match exchange {
@@ -49,7 +46,7 @@ fn shuffle(exchange: Exchange, offers: &Offers, present: LaneMask) -> Results {
         let source = if is_inside { source as usize % WARP } else { lane };
         // The hardware mostly gives zero for a lane that is not there.
         let is_present = present >> source & 1 == 1;
-        results.values[lane] = if is_present { offers.values[0][source] } else { 0 };
+        results.values[lane] = if is_present { inputs.values[0][source] } else { 0 };
         results.predicates[lane] = all(is_inside);
         results.stray |= u32::from(!is_present) << lane;
         sources[lane] = source as u32;
@@ -58,8 +55,8 @@ fn shuffle(exchange: Exchange, offers: &Offers, present: LaneMask) -> Results {
 }
 
 /// The outcome for the lanes of `present`, which all name each other.
-fn meet(exchange: Exchange, offers: &Offers, present: LaneMask) -> Results {
-    let [low, high] = &offers.values;
+fn meet(exchange: Exchange, inputs: &Inputs, present: LaneMask) -> Results {
+    let [low, high] = &inputs.values;
     let truths = low.signs() & present;
     let peers =
         |lane: usize| present & Row::select(|other| low[other] == low[lane] && high[other] == high[lane]);
@@ -86,32 +83,28 @@ fn meet(exchange: Exchange, offers: &Offers, present: LaneMask) -> Results {
             let leader = first_lane(present);
             Results { predicates: Row::of_mask(1 << leader), ..same(leader as u32) }
         }
-        _ => shuffle(exchange, offers, present),
+        _ => shuffle(exchange, inputs, present),
     }
 }
 
 impl<'g> Running<'_, 'g, '_, '_> {
-    fn offer(&self, op: &Collective, offers: &mut Offers) {
+    fn offer(&self, op: &Collective, inputs: &mut Inputs) {
         let (active, [value, selector, clamp]) = (Row::of_mask(self.path.mask), op.from);
-        offers.members.blend(self.registers.get(op.members.reg), &active);
-        let rows = offers.values.iter_mut().zip(value.regs());
+        inputs.members.blend(self.registers.get(op.members.reg), &active);
+        let rows = inputs.values.iter_mut().zip(value.regs());
         for (row, reg) in rows.chain(
-            [&mut offers.selectors, &mut offers.clamps].into_iter().zip(selector.regs().chain(clamp.regs())),
+            [&mut inputs.selectors, &mut inputs.clamps].into_iter().zip(selector.regs().chain(clamp.regs())),
         ) {
             row.blend(self.registers.get(reg), &active);
         }
-        if let Some(mark) = value.regs().next().and_then(|reg| self.mark(reg)) {
-            offers.mark.get_or_insert_default().blend(mark, &active);
-        }
     }
 
-    fn accept(&mut self, op: &Collective, offers: &Offers, results: &Results) {
+    fn accept(&mut self, op: &Collective, results: &Results) -> Step {
         for (to, row) in [(op.to, &results.values), (op.predicate, &results.predicates)] {
             to.regs().for_each(|reg| self.registers.set(reg, row));
         }
-        if let Some(sources) = &results.sources {
-            self.taint_shuffle(op.to.reg, offers.mark.as_deref(), sources, results.stray & self.path.mask);
-        }
+        let Some(sources) = &results.sources else { return Ok(()) };
+        self.announce(WarpEvent::Shuffled { to: op.to.reg, sources, stray: results.stray & self.path.mask })
     }
 
     /// Returns whether the path goes straight on, or else waits.
@@ -126,10 +119,10 @@ impl<'g> Running<'_, 'g, '_, '_> {
             self.path.wait = Wait::Lanes;
             return Ok(false);
         }
-        let mut offers = Offers::default();
-        self.offer(op, &mut offers);
-        self.accept(op, &offers, &meet(op.exchange, &offers, mask));
-        self.executor.order_lanes(self.block, self.warp, op.exchange, mask);
+        let mut inputs = Inputs::default();
+        self.offer(op, &mut inputs);
+        self.accept(op, &meet(op.exchange, &inputs, mask))?;
+        self.executor.order_lanes(self.block, self.warp, op.exchange, mask)?;
         Ok(true)
     }
 
@@ -142,40 +135,41 @@ impl<'g> Running<'_, 'g, '_, '_> {
 }
 
 impl Executor<'_, '_, '_> {
-    fn order_lanes(&mut self, block: &mut BlockState, warp: &Warp, exchange: Exchange, mask: LaneMask) {
-        if let Some(checker) = self.checker.as_mut().filter(|_| exchange == Exchange::Sync) {
-            checker.timeline.sync_lanes(&mut block.order, warp.index, mask, warp.live);
+    fn order_lanes(&self, block: &BlockState, warp: &Warp, exchange: Exchange, mask: LaneMask) -> Step {
+        if exchange != Exchange::Sync {
+            return Ok(());
         }
+        self.announce(block, BlockEvent::LanesSynced { warp: warp.index, mask, live: warp.live })
     }
 
     /// Holds each meeting whose lanes have all come.
     #[inline(never)]
-    pub(super) fn gather_lanes(&mut self, block: &mut BlockState, warp: &mut Warp) {
-        let (mut offers, mut kinds, mut waiting) = (Offers::default(), [None; WARP], 0);
+    pub(super) fn gather_lanes(&mut self, block: &mut BlockState, warp: &mut Warp) -> Step {
+        let (mut inputs, mut kinds, mut waiting) = (Inputs::default(), [None; WARP], 0);
         for index in 0..warp.paths.len() {
             let path = warp.paths[index].clone();
             let running = self.resume(block, warp, path);
             if let Some(op) = running.waited_op() {
-                running.offer(op, &mut offers);
+                running.offer(op, &mut inputs);
                 lanes(running.path.mask).for_each(|lane| kinds[lane] = Some(op.exchange));
                 waiting |= running.path.mask;
             }
         }
         while waiting != 0 {
             let lane = first_lane(waiting);
-            let named = offers.members[lane] & warp.live;
+            let named = inputs.members[lane] & warp.live;
             let present = waiting
                 & Row::select(|other| {
-                    kinds[other] == kinds[lane] && offers.members[other] & warp.live == named
+                    kinds[other] == kinds[lane] && inputs.members[other] & warp.live == named
                 });
             waiting &= !present;
             let Some(exchange) = kinds[lane].filter(|_| present == named) else { continue };
-            let results = meet(exchange, &offers, present);
+            let results = meet(exchange, &inputs, present);
             for mut path in std::mem::take(&mut warp.paths) {
                 if path.mask & present != 0 {
                     let met = super::Path { mask: path.mask & present, ..path.clone() };
                     let mut running = self.resume(block, warp, met);
-                    running.waited_op().into_iter().for_each(|op| running.accept(op, &offers, &results));
+                    running.waited_op().into_iter().try_for_each(|op| running.accept(op, &results))?;
                     running.split(running.path.mask, running.path.frame.pc + 1);
                     path.mask &= !present;
                 }
@@ -183,7 +177,8 @@ impl Executor<'_, '_, '_> {
                     warp.park(path);
                 }
             }
-            self.order_lanes(block, warp, exchange, present);
+            self.order_lanes(block, warp, exchange, present)?;
         }
+        Ok(())
     }
 }

@@ -1,6 +1,6 @@
 //! What all the blocks of one grid have in common.
 
-use super::session::PendingGrid;
+use super::launch::PendingGrid;
 use super::{Environment, Line, Step, fail};
 use crate::code::{Constant, Function, SCRATCH_ROWS, Symbol};
 use crate::hardware;
@@ -8,7 +8,8 @@ use crate::lanes::{Row, WARP};
 use crate::loaded::LoadedProgram;
 use crate::memory::{Bytes, Memory, address};
 use crate::program::KernelPlan;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::cell::{RefCell, RefMut};
+use std::ops::Range;
 use warpbook_model::{Dim3, Shape, SimulatorError, SourceLine, ThreadId};
 
 /// A shared array as this grid has it.
@@ -23,8 +24,8 @@ pub struct SharedSlot {
 }
 
 pub struct Grid<'a> {
-    pub device: Environment<'a>,
-    memory: Mutex<Memory>,
+    pub environment: Environment<'a>,
+    memory: RefCell<Memory>,
     pub request: &'a PendingGrid,
     pub shape: Shape,
     pub module: &'a LoadedProgram,
@@ -38,7 +39,7 @@ pub struct Grid<'a> {
     /// For each warp, `threadIdx.x`, `.y` and `.z`.
     pub thread_indices: Vec<[Row; 3]>,
     /// The regions that the kernel can write, if it is known to write no others.
-    pub writable: Option<Vec<u64>>,
+    writable: Option<Vec<u64>>,
 }
 
 fn coordinates(index: u64, size: Dim3) -> Dim3 {
@@ -52,12 +53,12 @@ fn coordinates(index: u64, size: Dim3) -> Dim3 {
 impl<'a> Grid<'a> {
     /// Takes the memory, until [`Self::into_memory`].
     pub fn new(
-        device: Environment<'a>,
+        environment: Environment<'a>,
         memory: &mut Memory,
         request: &'a PendingGrid,
         workspace: u64,
     ) -> Step<Self> {
-        let (module, shape) = (&*device.modules[request.module as usize], request.shape);
+        let (module, shape) = (&*environment.modules[request.module as usize], request.shape);
         let kernel = &module.program.kernels[&request.function];
         // The host decides whether a kernel has opted in to more shared memory. Static arrays never can.
         let mut needs = kernel.info.needs;
@@ -94,8 +95,8 @@ impl<'a> Grid<'a> {
             [Row(threads.map(|t| t.x)), Row(threads.map(|t| t.y)), Row(threads.map(|t| t.z))]
         };
         let mut grid = Self {
-            device,
-            memory: Mutex::new(std::mem::take(memory)),
+            environment,
+            memory: RefCell::new(std::mem::take(memory)),
             request,
             shape,
             module,
@@ -118,11 +119,24 @@ impl<'a> Grid<'a> {
     }
 
     pub fn into_memory(self) -> Memory {
-        self.memory.into_inner().unwrap_or_else(PoisonError::into_inner)
+        self.memory.into_inner()
     }
 
-    pub fn memory(&self) -> MutexGuard<'_, Memory> {
-        self.memory.lock().unwrap_or_else(PoisonError::into_inner)
+    pub fn memory(&self) -> RefMut<'_, Memory> {
+        self.memory.borrow_mut()
+    }
+
+    /// Whether the kernel is known not to write the region that starts at `address`.
+    pub fn is_read_only(&self, address: u64) -> bool {
+        self.writable.as_ref().is_some_and(|writable| !writable.contains(&address))
+    }
+
+    /// The bytes of a block's shared memory that the driver sets aside, which alone start as zeros.
+    pub fn reserved_shared(&self) -> impl Iterator<Item = Range<usize>> {
+        let reserved = self.shared[1..]
+            .iter()
+            .filter(|slot| self.module.program.code.shared[slot.array as usize].is_reserved);
+        reserved.map(|slot| slot.place as usize..(slot.place + slot.bytes) as usize)
     }
 
     /// Each of a function's roots that is in `set`, with its value.
@@ -193,7 +207,7 @@ impl<'a> Grid<'a> {
     }
 
     pub fn module_at(&self, index: u32) -> &'a LoadedProgram {
-        &self.device.modules[index as usize]
+        &self.environment.modules[index as usize]
     }
 
     pub fn source_line(&self, line: Line) -> Option<SourceLine> {

@@ -3,7 +3,7 @@
 //! The earliest path always runs, until it reaches or passes another, which is how lanes that parted at a branch
 //! come together again. A path that spins gives way to the others, so a lock within a warp is released.
 
-use super::{BlockState, Executor, Line, Path, Step, Stop, Wait, Warp, fail};
+use super::{BlockState, Executor, Line, Path, Step, Stop, Wait, Warp, WarpEvent, fail};
 use crate::code::{Function, LineId, Op, Special};
 use crate::lanes::{LaneMask, Registers, Row, Value, first_lane, lanes};
 use crate::loaded::LoadedProgram;
@@ -47,28 +47,42 @@ impl<'g, 's, 'm> Executor<'g, 's, 'm> {
     #[inline(always)]
     fn run_paths(&mut self, block: &mut BlockState, warp: &mut Warp) -> Step<bool> {
         let mut has_run = false;
-        for index in 0..warp.paths.len() {
+        // A turn that a pause interrupted goes on just where it was.
+        for index in 0..if self.paused.is_none() { warp.paths.len() } else { 0 } {
             match warp.paths[index].wait {
                 Wait::Turn => warp.paths[index].wait = Wait::Nothing,
                 Wait::Barrier { id, passes } if block.barriers.passes(id) != passes => {
-                    self.leave_barrier(block, warp, index, id)
+                    self.leave_barrier(block, warp, index, id)?
                 }
                 _ => {}
             }
         }
         loop {
-            if warp.paths.iter().any(|path| path.wait == Wait::Lanes) {
-                self.gather_lanes(block, warp);
-            }
-            let Some(path) = warp.take_earliest() else { return Ok(has_run) };
+            let (path, executed) = if self.paused.is_some()
+                && let Some(paused) = self.paused.take()
+            {
+                self.is_resuming = true;
+                *paused
+            } else {
+                if warp.paths.iter().any(|path| path.wait == Wait::Lanes) {
+                    self.gather_lanes(block, warp)?;
+                }
+                let Some(path) = warp.take_earliest() else { return Ok(has_run) };
+                (path, 0)
+            };
             has_run = true;
             let mut running = self.resume(block, warp, path);
+            running.executed = executed;
             let result = running.run();
             let executed = running.executed;
             match result {
-                Err(stop) if matches!(*stop, Stop::Fault) => running.exit(),
+                Err(stop) if matches!(*stop, Stop::Fault) => running.exit()?,
+                Err(stop) if matches!(*stop, Stop::Paused) => {
+                    running.executor.paused = Some(Box::new((running.path, executed)));
+                    return Err(stop);
+                }
                 Err(stop) => {
-                    self.session.instructions += executed;
+                    self.launch.charge(executed);
                     return Err(stop);
                 }
                 Ok(()) if running.path.mask != 0 => running.warp.park(running.path),
@@ -108,20 +122,20 @@ impl<'g> Running<'_, 'g, '_, '_> {
         let mut pc = self.path.frame.pc;
         let mut meeting =
             if self.warp.paths.is_empty() { u32::MAX } else { self.warp.next_meeting(&self.path) };
-        let mut is_watched = self.is_watched();
+        let mut is_watched = self.warp.is_watched();
         loop {
             let op = &ops[pc as usize];
-            self.executed += 1;
             self.path.frame.pc = pc;
             if is_watched {
-                self.watch(op);
+                self.announce_op(op)?;
             }
+            self.executed += 1;
             let mut next = pc + 1;
             match op {
-                Op::Compute(op) => op.kernel.run(&mut self.registers, op),
+                Op::Compute(op) => op.lane_loop.run(&mut self.registers, op),
                 Op::Load(access) => {
                     self.load(access)?;
-                    is_watched = self.is_watched();
+                    is_watched = self.warp.is_watched();
                 }
                 Op::Store(access) => self.store(access)?,
                 Op::Special(to, special) => self.special(*to, *special),
@@ -142,9 +156,8 @@ impl<'g> Running<'_, 'g, '_, '_> {
                     }
                 }
                 Op::Return if self.path.callers.is_empty() => {
-                    self.block.barriers.note_exit(pc, self.rank(first_lane(self.path.mask)));
-                    self.exit();
-                    return Ok(());
+                    self.announce(WarpEvent::Exiting)?;
+                    return self.exit();
                 }
                 Op::Barrier(barrier) => return self.arrive(barrier),
                 Op::Nothing => {}
@@ -152,10 +165,10 @@ impl<'g> Running<'_, 'g, '_, '_> {
                     if !self.run_rare(op)? {
                         return Ok(());
                     }
-                    is_watched = self.is_watched();
+                    is_watched = self.warp.is_watched();
                 }
             }
-            if next >= meeting || next <= pc && self.should_pause() {
+            if next >= meeting || next <= pc && self.should_give_way() {
                 self.path.frame.pc = next;
                 return Ok(());
             }
@@ -166,32 +179,23 @@ impl<'g> Running<'_, 'g, '_, '_> {
     /// Returns whether the path goes straight on to the next op.
     #[inline(never)]
     fn run_rare(&mut self, op: &'g Op) -> Step<bool> {
+        if !self.warp.is_watched() {
+            self.announce(WarpEvent::Op(op))?;
+        }
         match op {
             Op::Atomic(atomic) => self.atomic(atomic)?,
             Op::Collective(collective) => return self.collective(collective),
             Op::Call(call) => return self.call(call),
-            Op::Return => {
-                self.return_to_caller();
-                return Ok(false);
-            }
-            Op::Exit => {
-                self.exit();
-                return Ok(false);
-            }
+            Op::Return => return self.return_to_caller().map(|()| false),
+            Op::Exit => return self.exit().map(|()| false),
             Op::Switch { index, targets } => return self.switch(*index, targets).map(|()| false),
             Op::Matrix(matrix) => self.multiply_matrices(matrix)?,
-            Op::Fence(scope) => {
-                if let Some(checker) = &mut self.executor.checker {
-                    checker.timeline.fence(&mut self.block.order, self.warp.index, *scope);
-                }
-            }
             Op::Sleep(time) => {
                 self.block.clock += self.registers.lane(*time, first_lane(self.path.mask)).min(1_000_000)
             }
             Op::Undefined(to) => {
                 to.regs()
                     .for_each(|reg| self.registers.set(reg, &Row::splat(u32::from_ne_bytes([GARBAGE; 4]))));
-                self.taint_unset_variable(*to);
             }
             Op::LocalAddress { to, array, offset } => {
                 let address = LocalAddress {
@@ -208,23 +212,9 @@ impl<'g> Running<'_, 'g, '_, '_> {
         Ok(true)
     }
 
-    #[inline(always)]
-    fn is_watched(&self) -> bool {
-        self.executor.is_observed && (self.warp.taint.is_some() || self.executor.session.counter.is_some())
-    }
-
-    #[inline(never)]
-    fn watch(&mut self, op: &Op) {
-        if self.warp.taint.is_some() {
-            self.follow_taint(op);
-        } else {
-            self.count_op(op);
-        }
-    }
-
     /// Asked at the end of each trip round a loop.
     #[inline(always)]
-    fn should_pause(&mut self) -> bool {
+    fn should_give_way(&mut self) -> bool {
         let polling = &mut self.warp.polling;
         polling.backward_jumps += 1;
         if polling.repeats < REPEATS && polling.backward_jumps < TIME_SLICE {
@@ -267,11 +257,11 @@ impl<'g> Running<'_, 'g, '_, '_> {
     }
 
     #[inline(always)]
-    fn exit(&mut self) {
+    fn exit(&mut self) -> Step {
         let mask = std::mem::take(&mut self.path.mask);
         self.warp.live &= !mask;
         self.block.live_threads -= mask.count_ones();
-        self.executor.settle_barriers(self.block);
+        self.executor.settle_barriers(self.block)
     }
 
     #[inline(always)]

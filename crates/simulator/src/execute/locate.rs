@@ -1,80 +1,16 @@
 //! Finds the array that an address lies in, for as many lanes as lie in the same one.
 
-use super::{Action, BlockState, Executor, Grid, Running, Step, Stop, Warp, stop};
-use crate::check::Shadow;
+use super::{Action, BlockState, Executor, Running, Step, Stop, Warp, stop};
 use crate::code::Access;
 use crate::lanes::{LaneMask, Row, WARP, all, first_lane, lanes};
+use crate::memory::Bytes;
 use crate::memory::address::{self, LocalAddress, Window};
-use crate::memory::{Bytes, Storage};
-use rustc_hash::FxHashMap;
-use std::sync::Arc;
+use std::ops::Range;
 use warpbook_model::DeviceAddress;
 
-/// What an executor knows of a region of global memory that it has touched.
-pub struct Visit {
-    pub address: u64,
-    /// 0 once it has been freed.
-    pub bytes: u64,
-    pub storage: Arc<Storage>,
-    /// The kernel is known not to write it, so its reads cannot race.
-    pub is_read_only: bool,
-    pub is_changed: bool,
-    pub shadow: Option<Arc<Shadow>>,
-    /// Holds all the offsets that the shadow has records for.
-    pub touched: std::ops::Range<usize>,
-}
-
-pub struct Visits {
-    list: Vec<Visit>,
-    by_address: FxHashMap<u64, u32>,
-    vacant: Vec<u32>,
-    /// For each access of the launched module, the visit that it reached last.
-    hints: Vec<u32>,
-}
-
-impl Visits {
-    pub fn new(grid: &Grid) -> Self {
-        let hints = vec![u32::MAX; (grid.module.program.code.accesses as usize).next_power_of_two()];
-        Self { list: Vec::new(), by_address: FxHashMap::default(), vacant: Vec::new(), hints }
-    }
-
-    pub fn all(&self) -> impl Iterator<Item = &Visit> {
-        self.list.iter().filter(|visit| visit.bytes > 0)
-    }
-
-    pub fn forget(&mut self, address: u64) {
-        if let Some(index) = self.by_address.remove(&address) {
-            (self[index].bytes, self[index].shadow) = (0, None);
-            self.vacant.push(index);
-        }
-    }
-
-    #[inline(always)]
-    fn hint(&mut self, access: &Access) -> &mut u32 {
-        let index = access.id as usize & (self.hints.len() - 1);
-        &mut self.hints[index]
-    }
-}
-
-impl std::ops::Index<u32> for Visits {
-    type Output = Visit;
-
-    #[inline(always)]
-    fn index(&self, index: u32) -> &Visit {
-        &self.list[index as usize]
-    }
-}
-
-impl std::ops::IndexMut<u32> for Visits {
-    #[inline(always)]
-    fn index_mut(&mut self, index: u32) -> &mut Visit {
-        &mut self.list[index as usize]
-    }
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Home {
-    /// The index of the visit.
+pub enum Backing {
+    /// The index of the open region.
     Global(u32),
     Shared,
     Local,
@@ -84,24 +20,36 @@ pub enum Home {
 /// The part of an array that can be reached with 32-bit offsets.
 #[derive(Clone, Copy)]
 struct Extent {
-    home: Home,
+    backing: Backing,
     address: u64,
     bytes: u32,
-    /// Where it starts in its home.
+    /// Where it starts in its backing.
     origin: usize,
 }
 
 /// Lanes whose addresses are all valid, and all in one array.
-pub struct Reach {
-    pub home: Home,
+pub struct Located {
+    pub backing: Backing,
     pub mask: LaneMask,
     pub origin: usize,
     /// From `origin`. The lanes outside `mask` repeat the first lane's.
     pub offsets: Row,
 }
 
-impl Reach {
-    pub const NOWHERE: Self = Self { home: Home::Parameters, mask: 0, origin: 0, offsets: Row::ZERO };
+/// How the address changes from each lane to the next.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pattern {
+    /// Not at all.
+    Uniform,
+    /// By the size of the access.
+    Dense,
+    /// By some other constant step.
+    Strided,
+    Scattered,
+}
+
+impl Located {
+    pub const NOWHERE: Self = Self { backing: Backing::Parameters, mask: 0, origin: 0, offsets: Row::ZERO };
 
     #[inline(always)]
     pub fn offset(&self, lane: usize) -> usize {
@@ -111,7 +59,31 @@ impl Reach {
     /// The distance from each word of one lane's value to the next.
     #[inline(always)]
     pub fn word_stride(&self) -> usize {
-        if self.home == Home::Local { 4 * WARP } else { 4 }
+        if self.backing == Backing::Local { 4 * WARP } else { 4 }
+    }
+
+    /// How the lanes' accesses of `size` bytes are laid out.
+    #[inline(always)]
+    pub fn pattern(&self, size: u32) -> Pattern {
+        let first = first_lane(self.mask);
+        let step = self.offsets[(first + 1) % WARP].wrapping_sub(self.offsets[first]);
+        let base = self.offsets[first].wrapping_sub(step.wrapping_mul(first as u32));
+        let strays =
+            Row::select(|lane| self.offsets[lane] != base.wrapping_add(step.wrapping_mul(lane as u32)));
+        match step {
+            _ if strays & self.mask != 0 => Pattern::Scattered,
+            0 => Pattern::Uniform,
+            _ if step == size => Pattern::Dense,
+            _ => Pattern::Strided,
+        }
+    }
+
+    /// The bytes from the lowest that a lane accesses to the highest.
+    #[inline(always)]
+    pub fn span(&self, size: u32) -> Range<usize> {
+        let (low, high) =
+            self.offsets.iter().fold((u32::MAX, 0), |(low, high), &at| (low.min(at), high.max(at)));
+        self.origin + low as usize..self.origin + (high + size) as usize
     }
 
     /// Whether all lanes take part, each `step` bytes after the one before.
@@ -122,22 +94,14 @@ impl Reach {
     }
 }
 
-impl Home {
-    /// The bytes, and their marks unless all count as initialised.
+impl Backing {
     #[inline(always)]
-    pub fn open<'a>(
-        self,
-        executor: &'a Executor,
-        block: &'a BlockState,
-        warp: &'a Warp,
-    ) -> (&'a Bytes, Option<&'a Bytes>) {
+    pub fn open<'a>(self, executor: &'a Executor, block: &'a BlockState, warp: &'a Warp) -> &'a Bytes {
         match self {
-            Self::Global(visit) => {
-                (&executor.visits[visit].storage.bytes, executor.visits[visit].storage.written.marks())
-            }
-            Self::Shared => (&block.shared, Some(&block.shared_marks)),
-            Self::Local => (&warp.local, Some(&warp.local_marks)),
-            Self::Parameters => (&executor.grid.parameters, None),
+            Self::Global(index) => &executor.regions[index].storage.bytes,
+            Self::Shared => &block.shared,
+            Self::Local => &warp.local,
+            Self::Parameters => &executor.grid.parameters,
         }
     }
 }
@@ -165,69 +129,28 @@ impl Running<'_, '_, '_, '_> {
         (is_plain && pointers.all(|other| other == sole)).then_some(sole)
     }
 
-    #[inline(never)]
-    fn visit(&mut self, access: &Access, address: u64) -> Step<Option<u32>> {
-        let (grid, root) =
-            (self.executor.grid, self.executor.checker.as_ref().and_then(|_| self.sole_root(access)));
-        let Some((storage, DeviceAddress(start))) =
-            self.executor.session.storage(&mut grid.memory(), address)?
-        else {
-            return Ok(None);
-        };
-        let bytes = storage.bytes.len() as u64;
-        if root.is_some_and(|root| root.wrapping_sub(start) > bytes) {
-            return Ok(None);
-        }
-        let visits = &mut self.executor.visits;
-        let index = *visits.by_address.entry(start).or_insert_with(|| {
-            let is_read_only = grid.writable.as_ref().is_some_and(|writable| !writable.contains(&start));
-            let visit = Visit {
-                address: start,
-                bytes,
-                storage,
-                is_read_only,
-                is_changed: false,
-                shadow: None,
-                touched: bytes as usize..0,
-            };
-            let index = visits.vacant.pop().unwrap_or(visits.list.len() as u32);
-            match visits.list.get_mut(index as usize) {
-                Some(place) => *place = visit,
-                None => visits.list.push(visit),
-            }
-            index
-        });
-        *visits.hint(access) = index;
-        Ok(Some(index))
-    }
-
     #[inline(always)]
     fn extent(&mut self, access: &Access, address: u64, action: Action) -> Step<Option<Extent>> {
         let grid = self.executor.grid;
         Ok(match address::window(address) {
             Window::Shared => {
                 grid.shared.get((address as u32 >> address::SHARED_SLOT_BITS) as usize).map(|slot| Extent {
-                    home: Home::Shared,
+                    backing: Backing::Shared,
                     address: address::SHARED | u64::from(slot.address),
                     bytes: slot.bytes,
                     origin: slot.place as usize,
                 })
             }
             Window::Global => {
-                let visits = &mut self.executor.visits;
-                let hint = *visits.hint(access);
-                let holds = visits
-                    .list
-                    .get(hint as usize)
-                    .is_some_and(|visit| address.wrapping_sub(visit.address) < visit.bytes);
-                let index = if holds { Some(hint) } else { self.visit(access, address)? };
+                let guess = self.executor.regions.guess(access, address);
+                let index = if guess.is_some() { guess } else { self.open_region(access, address)? };
                 index.map(|index| {
-                    let visit = &self.executor.visits[index];
-                    let origin = (address - visit.address) >> 31 << 31;
-                    let bytes = (visit.bytes - origin).min(u32::MAX.into()) as u32;
+                    let region = &self.executor.regions[index];
+                    let origin = (address - region.address) >> 31 << 31;
+                    let bytes = (region.bytes - origin).min(u32::MAX.into()) as u32;
                     Extent {
-                        home: Home::Global(index),
-                        address: visit.address + origin,
+                        backing: Backing::Global(index),
+                        address: region.address + origin,
                         bytes,
                         origin: origin as usize,
                     }
@@ -236,14 +159,14 @@ impl Running<'_, '_, '_, '_> {
             Window::Local => {
                 let local = LocalAddress::decode(address);
                 self.local_array(local).map(|(frame, array)| Extent {
-                    home: Home::Local,
+                    backing: Backing::Local,
                     address: LocalAddress { offset: array.offset.into(), ..local }.encode(),
                     bytes: array.bytes,
                     origin: (frame.first_local + array.offset) as usize,
                 })
             }
             Window::Parameters if action == Action::Read => Some(Extent {
-                home: Home::Parameters,
+                backing: Backing::Parameters,
                 address: address::PARAMETERS,
                 bytes: grid.parameters.len() as u32,
                 origin: 0,
@@ -259,12 +182,12 @@ impl Running<'_, '_, '_, '_> {
         const HALF: usize = WARP / 2;
         let address = self.address(access, 0);
         let Some(extent) = self.extent(access, address, Action::Read)? else { return Ok(false) };
-        let bytes = match extent.home {
-            Home::Shared => &self.block.shared,
-            Home::Global(index) => match &self.executor.visits[index] {
-                visit if visit.storage.fetched.is_some() => return Ok(false),
-                visit if self.executor.notes.is_some() && !visit.is_read_only => return Ok(false),
-                visit => &visit.storage.bytes,
+        let bytes = match extent.backing {
+            Backing::Shared => &self.block.shared,
+            Backing::Global(index) => match &self.executor.regions[index] {
+                region if region.storage.fetched.is_some() => return Ok(false),
+                region if region.storage.bytes.words().is_some() => return Ok(false),
+                region => &region.storage.bytes,
             },
             _ => return Ok(false),
         };
@@ -299,12 +222,12 @@ impl Running<'_, '_, '_, '_> {
     /// Sets `reach` to the lanes of `mask` that reach the same array as its first. Returns false if the first
     /// lane's address is bad.
     #[inline(always)]
-    pub fn reach(
+    pub fn locate(
         &mut self,
         access: &Access,
         mask: LaneMask,
         action: Action,
-        reach: &mut Reach,
+        located: &mut Located,
     ) -> Step<bool> {
         let first = first_lane(mask);
         let Some(extent) = self.extent(access, self.address(access, first), action)? else {
@@ -325,44 +248,45 @@ impl Running<'_, '_, '_, '_> {
                 fits[lane] & all(high[lane].wrapping_add(borrow(lane)) == (start >> 32) as u32)
             });
         }
-        (reach.home, reach.mask, reach.origin) = (extent.home, mask & fits.signs(), extent.origin);
-        reach.offsets = offsets;
-        if reach.mask >> first & 1 == 0 {
+        (located.backing, located.mask, located.origin) =
+            (extent.backing, mask & fits.signs(), extent.origin);
+        located.offsets = offsets;
+        if located.mask >> first & 1 == 0 {
             return Ok(false);
         }
-        if extent.home == Home::Local {
+        if extent.backing == Backing::Local {
             let place = |lane: usize| offsets[lane].wrapping_add(extent.origin as u32);
-            reach.offsets = Row::from_fn(|lane| {
+            located.offsets = Row::from_fn(|lane| {
                 (place(lane) & !3).wrapping_mul(WARP as u32) | (4 * lane as u32) | place(lane) & 3
             });
-            reach.origin = 0;
+            located.origin = 0;
         }
-        if reach.mask != u32::MAX {
-            let mut offsets = Row::splat(reach.offsets[first]);
-            offsets.blend(&reach.offsets, &Row::of_mask(reach.mask));
-            reach.offsets = offsets;
+        if located.mask != u32::MAX {
+            let mut offsets = Row::splat(located.offsets[first]);
+            offsets.blend(&located.offsets, &Row::of_mask(located.mask));
+            located.offsets = offsets;
         }
-        if let Home::Global(index) = extent.home {
-            let visit = &self.executor.visits[index];
-            if visit.storage.fetched.is_some() || action != Action::Read && !visit.is_changed {
-                self.prepare(index, reach, action)?;
+        if let Backing::Global(index) = extent.backing {
+            let region = &self.executor.regions[index];
+            if region.storage.fetched.is_some() || action != Action::Read && !region.is_changed {
+                self.prepare(index, located, action)?;
             }
         }
         Ok(true)
     }
 
     #[inline(never)]
-    fn prepare(&mut self, index: u32, reach: &Reach, action: Action) -> Step {
-        let Executor { visits, session, .. } = self.executor;
-        let visit = &mut visits[index];
+    fn prepare(&mut self, index: u32, located: &Located, action: Action) -> Step {
+        let Executor { regions, launch, .. } = self.executor;
+        let region = &mut regions[index];
         if action != Action::Read {
-            if visit.is_read_only && self.executor.notes.is_some() {
+            if region.is_read_only && self.executor.speculation.is_some() {
                 return stop(Stop::Misspeculated);
             }
-            (visit.is_changed, visit.is_read_only) = (true, false);
+            (region.is_changed, region.is_read_only) = (true, false);
         }
-        lanes(reach.mask).try_for_each(|lane| {
-            session.fetch(&visit.storage, DeviceAddress(visit.address), reach.offset(lane))
+        lanes(located.mask).try_for_each(|lane| {
+            launch.fetch(&region.storage, DeviceAddress(region.address), located.offset(lane))
         })
     }
 }
@@ -375,5 +299,25 @@ impl<'g> Running<'_, 'g, '_, '_> {
         let function =
             &self.executor.grid.module_at(frame.module).program.code.functions[frame.function as usize];
         Some((frame, function.locals.get(local.array as usize)?))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_access_has_a_pattern_and_a_span() {
+        let describe = |mask: LaneMask, offset: fn(u32) -> u32| {
+            let offsets = Row::from_fn(|lane| {
+                offset(if mask >> lane & 1 == 1 { lane } else { first_lane(mask) } as u32)
+            });
+            let located = Located { mask, origin: 1000, offsets, ..Located::NOWHERE };
+            (located.pattern(4), located.span(4))
+        };
+        assert_eq!(describe(!0, |_| 8), (Pattern::Uniform, 1008..1012));
+        assert_eq!(describe(0xFF0, |lane| 4 * lane), (Pattern::Dense, 1016..1048));
+        assert_eq!(describe(!0, |lane| 400 - 8 * lane), (Pattern::Strided, 1152..1404));
+        assert_eq!(describe(!0, |lane| 4 * (lane ^ 1)), (Pattern::Scattered, 1000..1128));
     }
 }

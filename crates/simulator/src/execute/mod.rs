@@ -2,7 +2,7 @@
 //!
 //! A [`LaunchState`] is one launch from the host, with the grids that it launches in turn. An [`Executor`] runs
 //! blocks of one [`Grid`] on one host thread. Within a warp, the lanes that are at the same place form a
-//! [`Path`], and [`Running`] is the path whose turn it is.
+//! [`Path`], and [`Running`] is the path whose turn it is. It announces [events](event) to whatever observes the launch.
 
 mod access;
 mod atomic;
@@ -10,28 +10,32 @@ mod barrier;
 mod block;
 mod call;
 mod collective;
+mod event;
 mod grid;
 mod interpreter;
+mod launch;
 mod locate;
 mod matrix;
 mod printf;
+mod regions;
 mod runtime;
 mod schedule;
-mod session;
 mod warp;
 
 pub(crate) use atomic::{modify, updated};
 pub(crate) use block::{Block, BlockState};
+pub(crate) use event::{ArrayAccess, BlockEvent, WarpEvent};
 pub(crate) use grid::Grid;
 pub(crate) use interpreter::Running;
-pub(crate) use locate::{Home, Reach, Visits};
+pub(crate) use launch::{LaunchState, PendingGrid};
+pub(crate) use locate::{Backing, Located, Pattern};
+pub(crate) use regions::{OpenRegion, OpenRegions};
 pub(crate) use schedule::Executor;
-pub(crate) use session::LaunchState;
 pub(crate) use warp::{Frame, Path, Wait, Warp};
 
-use crate::MemoryView;
 use crate::code::LineId;
 use crate::loaded::LoadedProgram;
+use crate::{MemoryView, ObserverSet};
 use std::sync::Arc;
 use warpbook_model::SimulatorError;
 use warpbook_model::device::Limit;
@@ -47,6 +51,8 @@ pub(crate) enum Stop {
     /// The launch is over, for a reason that is no finding.
     Error(SimulatorError),
     OutOfBudget,
+    /// An observer has asked for a pause before the next op.
+    Paused,
     /// Blocks that are run out of order did something whose outcome depends on the order.
     Misspeculated,
 }
@@ -110,11 +116,31 @@ impl std::ops::IndexMut<Limit> for Limits {
     }
 }
 
-/// What stays the same for all the grids of a session.
+/// What stays the same for all the grids of a launch.
 #[derive(Clone, Copy)]
 pub(crate) struct Environment<'a> {
     pub modules: &'a [Arc<LoadedProgram>],
     pub limits: Limits,
     pub threads: usize,
-    pub checks: bool,
+    /// Whether to report errors that a GPU lets pass: an overrun into another allocation, and an unnoticed failed launch.
+    pub is_strict: bool,
+    /// Whether an observer keeps [`crate::Written`] up to date. If not, a region that is written counts as all written.
+    pub tracks_writes: bool,
+}
+
+impl<'a> Environment<'a> {
+    pub fn new(
+        modules: &'a [Arc<LoadedProgram>],
+        limits: Limits,
+        threads: usize,
+        observers: ObserverSet,
+    ) -> Self {
+        Self {
+            modules,
+            limits,
+            threads,
+            is_strict: observers.has_checks(),
+            tracks_writes: observers.uninitialized,
+        }
+    }
 }

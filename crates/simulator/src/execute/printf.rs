@@ -1,4 +1,4 @@
-//! Environment `printf`, whose formats the host's C library carries out, as it does for a GPU.
+//! Device `printf`, whose formats the host's C library carries out, as it does for a GPU.
 
 use super::{Running, Step};
 use std::ffi::CString;
@@ -141,7 +141,7 @@ impl Running<'_, '_, '_, '_> {
             out.extend(converted.is_none().then_some(byte));
             rest = converted.unwrap_or(after);
         }
-        self.executor.session.print(&out);
+        self.executor.launch.print(&out);
         Ok(arguments.count)
     }
 }

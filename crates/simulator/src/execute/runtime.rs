@@ -1,7 +1,7 @@
 //! The functions that the driver and the device runtime provide: the heap, assertions and child launches.
 
-use super::session::{PendingGrid, Work};
-use super::{Action, Executor, Reach, Running, Step, fail};
+use super::launch::{PendingGrid, Work};
+use super::{Action, ArrayAccess, Executor, Located, Running, Step, WarpEvent, fail};
 use crate::code::{Access, Call, Order, Scope, Service};
 use crate::lanes::{Reg, Value, lanes};
 use crate::memory::address::{self, Window};
@@ -31,8 +31,8 @@ impl Executor<'_, '_, '_> {
         let unread = std::mem::take(&mut self.runtime.errors)
             .into_values()
             .filter_map(|(code, finding)| Some((code, finding?)));
-        for (code, finding) in unread.filter(|_| self.checker.is_some()) {
-            self.session.findings.error(finding, code);
+        for (code, finding) in unread.filter(|_| self.grid.environment.is_strict) {
+            self.launch.findings.borrow_mut().error(finding, code);
         }
         Ok(())
     }
@@ -40,15 +40,15 @@ impl Executor<'_, '_, '_> {
 
 impl Running<'_, '_, '_, '_> {
     /// An access by one lane that the runtime makes for it. The scratch rows are free during a call.
-    fn runtime_access(&mut self, lane: usize, address: u64, bytes: u32) -> Access {
+    fn runtime_access(&mut self, lane: usize, address: u64, bytes: u32) -> Step<Access> {
         let (pointer, data) = (
             Value { reg: Reg::common(0), words: 2 },
             std::array::from_fn(|word| Reg::common(2 + word as u32)),
         );
         self.registers.set_lane(pointer, lane, address);
-        self.clear_taint(Value { words: 4, ..pointer });
+        self.announce(WarpEvent::Overwritten(Value { words: 4, ..pointer }))?;
         let (order, scope, roots) = (Order::Weak, Scope::Device, Access::UNKNOWN_ROOT);
-        Access {
+        Ok(Access {
             address: pointer,
             offset: 0,
             is_shared: false,
@@ -59,26 +59,24 @@ impl Running<'_, '_, '_, '_> {
             scope,
             id: u32::MAX,
             roots,
-        }
+        })
     }
 
     /// Reads a value that is to be printed. `None` if the address is bad.
     pub(super) fn peek(&mut self, lane: usize, address: u64, bytes: u32) -> Step<Option<u64>> {
-        let access = self.runtime_access(lane, address, bytes);
-        let mut reach = Reach::NOWHERE;
-        if !self.reach(&access, 1 << lane, Action::Read, &mut reach)? {
+        let access = self.runtime_access(lane, address, bytes)?;
+        let mut located = Located::NOWHERE;
+        if !self.locate(&access, 1 << lane, Action::Read, &mut located)? {
             return Ok(None);
         }
-        if self.executor.checker.is_some() {
-            self.check_printed_is_initialised(&access, &reach);
-        }
-        Ok(Some(self.read_reached(&reach, lane, bytes)))
+        self.announce(WarpEvent::Printing(&ArrayAccess::read(&access, &located)))?;
+        Ok(Some(self.read_located(&located, lane, bytes)))
     }
 
-    fn read_reached(&self, reach: &Reach, lane: usize, size: u32) -> u64 {
-        let ((bytes, _), mut value) = (reach.home.open(self.executor, self.block, self.warp), [0; 8]);
+    fn read_located(&self, located: &Located, lane: usize, size: u32) -> u64 {
+        let (bytes, mut value) = (located.backing.open(self.executor, self.block, self.warp), [0; 8]);
         for (word, part) in value[..size as usize].chunks_mut(4).enumerate() {
-            bytes.read(reach.offset(lane) + word * reach.word_stride(), part);
+            bytes.read(located.offset(lane) + word * located.word_stride(), part);
         }
         u64::from_le_bytes(value)
     }
@@ -91,18 +89,18 @@ impl Running<'_, '_, '_, '_> {
                 Some(0) => break,
                 Some(byte) => text.push(byte as u8),
                 None => {
-                    let access = self.runtime_access(lane, at, 1);
+                    let access = self.runtime_access(lane, at, 1)?;
                     return self.report_bad_address(&access, Action::Read, 1 << lane);
                 }
             }
         }
-        self.executor.session.instructions += 4 * text.len() as u64;
+        self.executor.launch.charge(4 * text.len() as u64);
         Ok(text)
     }
 
     /// Stores a result through a pointer that a lane passed, and returns success.
     fn give(&mut self, lane: usize, address: u64, bytes: u32, value: u64) -> Step<u64> {
-        let access = self.runtime_access(lane, address, bytes);
+        let access = self.runtime_access(lane, address, bytes)?;
         self.registers.set_lane(Value { reg: access.data[0], words: 2 }, lane, value);
         let mask = std::mem::replace(&mut self.path.mask, 1 << lane);
         let stored = self.store_rarely(&access);
@@ -124,8 +122,10 @@ impl Running<'_, '_, '_, '_> {
 
     fn malloc(&mut self, bytes: u64) -> u64 {
         let grid = self.executor.grid;
-        self.executor.session.instructions += bytes.min(1 << 24) / 256;
-        grid.memory().malloc(bytes, grid.device.limits[Limit::MallocHeapSize]).map_or(0, |address| address.0)
+        self.executor.launch.charge(bytes.min(1 << 24) / 256);
+        grid.memory()
+            .malloc(bytes, grid.environment.limits[Limit::MallocHeapSize])
+            .map_or(0, |address| address.0)
     }
 
     fn free(&mut self, lane: usize, address: u64, after_children: bool) -> Step<u64> {
@@ -134,11 +134,11 @@ impl Running<'_, '_, '_, '_> {
         match owner {
             _ if address == 0 => {}
             Some(Owner::Heap) if after_children => {
-                self.executor.session.children.push(Work::Free(address, line))
+                self.executor.launch.children.push(Work::Free(address, line))
             }
             Some(Owner::Heap) => {
                 grid.memory().remove(address, line);
-                self.executor.visits.forget(address);
+                self.executor.regions.forget(address);
             }
             _ => return self.report_invalid_free(lane, address),
         }
@@ -172,7 +172,7 @@ impl Running<'_, '_, '_, '_> {
                 0 => self.give(lane, a, 8, 0).map(|_| ErrorCode::MEMORY_ALLOCATION.0.into())?,
                 address => self.give(lane, a, 8, address)?,
             },
-            Service::CudaFree => self.free(lane, a, !self.executor.session.children.is_empty())?,
+            Service::CudaFree => self.free(lane, a, !self.executor.launch.children.is_empty())?,
             Service::ParameterBuffer => self.runtime_buffer(&[], b),
             Service::ParameterBufferFor => {
                 let size = self.kernel_at(a).map_or(0, |request| request.parameters.len() as u64);
@@ -224,7 +224,7 @@ impl Running<'_, '_, '_, '_> {
                 } else {
                     Work::Fill { to: a, byte: b as u8, bytes: c }
                 };
-                self.executor.session.children.push(work);
+                self.executor.launch.children.push(work);
                 0
             }
             Service::Assert | Service::Succeed | Service::Memcpy | Service::Memset => 0,
@@ -235,7 +235,7 @@ impl Running<'_, '_, '_, '_> {
     fn kernel_at(&self, address: u64) -> Option<PendingGrid> {
         let (grid, (module, function)) = (self.executor.grid, address::as_function(address)?);
         let kernel =
-            grid.device.modules.get(module as usize)?.program.code.functions.get(function as usize)?;
+            grid.environment.modules.get(module as usize)?.program.code.functions.get(function as usize)?;
         let parameters = vec![0; kernel.layout.last().map_or(0, |(offset, size)| offset + size) as usize];
         let name = kernel.name.clone();
         kernel.is_kernel.then_some(PendingGrid {
@@ -262,7 +262,7 @@ impl Running<'_, '_, '_, '_> {
                 storage.bytes.read(0, &mut request.parameters[..len]);
             }
             memory.remove(buffer, None);
-            self.executor.visits.forget(buffer);
+            self.executor.regions.forget(buffer);
         }
         drop(memory);
         let child = &grid.module_at(request.module).program.code.functions[request.function as usize];
@@ -274,9 +274,9 @@ impl Running<'_, '_, '_, '_> {
         {
             return self.report_private_argument(lane, request.name, name, value);
         }
-        let session = &self.executor.session;
-        let limit = grid.device.limits[Limit::DevRuntimePendingLaunchCount];
-        let is_queue_full = (session.children.len() + session.tail_children.len()) as u64 >= limit;
+        let launch = &self.executor.launch;
+        let limit = grid.environment.limits[Limit::DevRuntimePendingLaunchCount];
+        let is_queue_full = (launch.children.len() + launch.tail_children.len()) as u64 >= limit;
         let refused = match self.kernel_info(&request).needs.validate(shape, false, &hardware::PROPERTIES) {
             Err(refusal) => Some((ChildRefusal::Shape(refusal), ErrorCode::INVALID_CONFIGURATION)),
             Ok(()) => is_queue_full.then_some((
@@ -289,9 +289,9 @@ impl Running<'_, '_, '_, '_> {
             self.executor.runtime.errors.insert((self.block.index, self.rank(lane)), (code, Some(finding)));
             return Ok(code.0.into());
         }
-        let session = &mut self.executor.session;
-        session.progress.blocks = session.progress.blocks.saturating_add(shape.grid.volume());
-        if stream == TAIL_LAUNCH_STREAM { &mut session.tail_children } else { &mut session.children }
+        let launch = &mut self.executor.launch;
+        launch.progress.blocks = launch.progress.blocks.saturating_add(shape.grid.volume());
+        if stream == TAIL_LAUNCH_STREAM { &mut launch.tail_children } else { &mut launch.children }
             .push(Work::Grid(request));
         Ok(0)
     }

@@ -1,13 +1,14 @@
 //! Runs the blocks of a grid in index order, starting another before one has ended only when that one waits.
 
+#![expect(clippy::vec_box, reason = "a block is large, and is moved at each of its turns")]
+
 use super::block::Turn;
 use super::runtime::Runtime;
-use super::{Block, Grid, LaunchState, Step, Stop, Visits, stop};
-use crate::check::Checker;
+use super::{Block, BlockEvent, Grid, LaunchState, OpenRegions, Path, Step, Stop, stop};
 use crate::diagnose;
 use crate::lanes::Row;
-use crate::speculate::Notes;
-use rustc_hash::{FxHashMap, FxHashSet, FxHasher};
+use crate::speculate::Speculation;
+use rustc_hash::{FxHashSet, FxHasher};
 use std::hash::Hasher;
 
 /// Instructions between looks at the budget and the monitor.
@@ -15,171 +16,189 @@ const CHECK_INTERVAL: u64 = 1 << 14;
 /// Instructions that take several times as long as starting a thread.
 const WORTH_THREADS: u64 = 1 << 16;
 
+/// What it costs to share a region of memory with a thread, in instructions.
+const SHARING_COST: u64 = 10;
+
 pub struct Executor<'g, 's, 'm> {
     pub grid: &'g Grid<'g>,
-    pub session: &'s mut LaunchState<'m>,
+    pub launch: &'s mut LaunchState<'m>,
     /// For each module that has run, its scratch rows and constants.
     pub commons: Vec<(u32, Vec<Row>)>,
-    pub visits: Visits,
-    pub checker: Option<Box<Checker>>,
+    pub regions: OpenRegions,
     pub runtime: Runtime,
     /// Counts whatever could end another thread's wait.
     pub changes: u64,
     pub next_check: u64,
     pub has_wide_vectors: bool,
-    /// Whether anything watches accesses to memory.
+    /// Whether the launch has any observer.
     pub is_observed: bool,
     /// Present while it runs blocks out of order.
-    pub notes: Option<Box<Notes<'g>>>,
+    pub speculation: Option<Box<Speculation>>,
     /// The regions that other threads' executors wrote.
     pub changed_elsewhere: Vec<u64>,
-    /// What [`crate::decode::tail_after`] has said of each barrier.
-    pub tails: FxHashMap<u32, Option<u32>>,
+    /// The path that a pause interrupted, and the instructions of its run so far.
+    pub paused: Option<Box<(Path, u64)>>,
+    /// Whether the next op is the one that the machine paused at.
+    pub is_resuming: bool,
+    /// How many blocks have been made.
+    slots: usize,
     /// Blocks that have ended, kept for their buffers.
-    spare: Vec<Block>,
+    spare: Vec<Box<Block>>,
 }
 
 impl<'g, 's, 'm> Executor<'g, 's, 'm> {
-    pub fn new(grid: &'g Grid<'g>, session: &'s mut LaunchState<'m>) -> Self {
+    pub fn new(grid: &'g Grid<'g>, launch: &'s mut LaunchState<'m>) -> Self {
+        let is_observed = !launch.observers.borrow().is_empty();
         Self {
             grid,
-            is_observed: grid.device.checks || session.counter.is_some(),
-            session,
+            is_observed,
+            launch,
             commons: vec![(grid.module.index, grid.common_rows(grid.module))],
-            visits: Visits::new(grid),
-            checker: grid.device.checks.then(Box::default),
+            regions: OpenRegions::new(grid),
             runtime: Runtime::default(),
             changes: 0,
             next_check: 0,
-            notes: None,
+            speculation: None,
             changed_elsewhere: Vec::new(),
             has_wide_vectors: crate::lanes::has_wide_vectors(),
-            tails: FxHashMap::default(),
+            paused: None,
+            is_resuming: false,
+            slots: 0,
             spare: Vec::new(),
         }
     }
 
     #[inline(always)]
     pub fn spend(&mut self, instructions: u64) -> Step {
-        self.session.instructions += instructions;
-        if self.session.instructions < self.next_check {
+        self.launch.charge(instructions);
+        if self.launch.instructions.get() < self.next_check {
             return Ok(());
         }
-        self.next_check = (self.session.instructions + CHECK_INTERVAL).min(self.session.budget);
-        self.session.check_in()
+        self.next_check = (self.launch.instructions.get() + CHECK_INTERVAL).min(self.launch.budget);
+        self.launch.check_in()
     }
 
     pub fn into_changed_regions(self) -> Vec<u64> {
-        let own = self.visits.all().filter(|visit| visit.is_changed).map(|visit| visit.address);
+        let own = self.regions.all().filter(|region| region.is_changed).map(|region| region.address);
         own.chain(self.changed_elsewhere.iter().copied()).collect()
     }
 
-    fn start(&mut self, index: u64) -> Step<Block> {
-        let mut block = self.spare.pop().map_or_else(|| Block::new(self.grid), Ok)?;
+    fn start(&mut self, index: u64) -> Step<Box<Block>> {
+        let mut block = match self.spare.pop() {
+            Some(block) => block,
+            None => {
+                self.slots += 1;
+                Box::new(Block::new(self.grid, self.slots - 1)?)
+            }
+        };
         block.start(self.grid, index);
-        if let Some(checker) = &mut self.checker {
-            checker.timeline.start_block(&mut block.state.order, index, block.warps.len());
-        }
+        self.announce(&block.state, BlockEvent::Started(&block))?;
         Ok(block)
     }
 
     /// Gives a block a turn, and gives it back if it has not ended.
-    fn advance(&mut self, mut block: Block) -> Step<Option<Block>> {
-        if let Some(checker) = &mut self.checker {
-            checker.timeline.resume_block(&mut block.state.order);
-        }
-        if block.run(self)? == Turn::Waiting {
-            self.checker.iter_mut().for_each(|checker| checker.timeline.has_waits = true);
+    async fn advance(&mut self, mut block: Box<Block>) -> Step<Option<Box<Block>>> {
+        self.announce(&block.state, BlockEvent::Scheduled)?;
+        if block.run(self).await? == Turn::Waiting {
+            self.announce(&block.state, BlockEvent::Waiting)?;
             return Ok(Some(block));
         }
-        self.session.progress.blocks_done =
-            (self.session.progress.blocks_done + 1).min(self.session.progress.blocks);
+        self.launch.progress.blocks_done =
+            (self.launch.progress.blocks_done + 1).min(self.launch.progress.blocks);
         self.changes += 1;
         self.spare.push(block);
         Ok(None)
     }
 
-    /// Runs a block that must not wait for any other.
-    pub fn run_alone(&mut self, index: u64) -> Step {
+    async fn start_and_advance(&mut self, index: u64) -> Step<Option<Box<Block>>> {
         let block = self.start(index)?;
-        if self.advance(block)?.is_some() { stop(Stop::Misspeculated) } else { Ok(()) }
+        self.advance(block).await
     }
 
-    pub fn run_grid(&mut self) -> Step {
+    /// Runs a block that must not wait for any other.
+    pub async fn run_alone(&mut self, index: u64) -> Step {
+        if self.start_and_advance(index).await?.is_some() { stop(Stop::Misspeculated) } else { Ok(()) }
+    }
+
+    pub async fn run_grid(&mut self) -> Step {
         let blocks = self.grid.shape.grid.volume();
-        match self.session.budget {
-            _ if self.session.counter.is_some() => self.run_sample(blocks),
-            u64::MAX => self.run_all(blocks),
-            _ if blocks == 1 => self.run_all(blocks),
-            _ => self.run_ends_first(blocks),
+        match self.launch.budget {
+            _ if self.launch.admission_limit != u64::MAX => self.run_sample(blocks).await,
+            u64::MAX => self.run_all(blocks).await,
+            _ if blocks == 1 => self.run_all(blocks).await,
+            _ => self.run_ends_first(blocks).await,
         }?;
         self.report_unread_errors()
     }
 
     /// Runs the first blocks in order, which shows whether the rest are worth other threads.
-    fn run_all(&mut self, blocks: u64) -> Step {
-        let (grid, before, mut next) = (self.grid, self.session.instructions, 0);
-        if grid.device.threads > 1 && grid.kernel.is_self_contained && !grid.request.cooperative {
-            while next < blocks && self.session.instructions - before < WORTH_THREADS / 8 {
+    async fn run_all(&mut self, blocks: u64) -> Step {
+        let (grid, before, mut next) = (self.grid, self.launch.instructions.get(), 0);
+        if grid.environment.threads > 1 && grid.kernel.is_self_contained && !grid.request.cooperative {
+            while next < blocks && self.launch.instructions.get() - before < WORTH_THREADS / 8 {
                 let block = self.start(next)?;
                 next += 1;
-                if let Some(waiting) = self.advance(block)? {
-                    return self.run_in_order(next..blocks, vec![waiting]);
+                if let Some(waiting) = self.advance(block).await? {
+                    return self.run_in_order(next..blocks, vec![waiting]).await;
                 }
             }
-            let rest = ((self.session.instructions - before) / next).saturating_mul(blocks - next);
+            let rest = ((self.launch.instructions.get() - before) / next).saturating_mul(blocks - next);
+            let sharing = SHARING_COST * (grid.memory().regions().len() * grid.environment.threads) as u64;
             if blocks - next > 1
-                && rest > WORTH_THREADS
-                && self.session.findings.is_empty()
+                && rest > WORTH_THREADS + sharing
+                && self.launch.findings.borrow().is_empty()
                 && self.speculate(next..blocks)?
             {
                 return Ok(());
             }
         }
-        self.run_in_order(next..blocks, Vec::new())
+        self.run_in_order(next..blocks, Vec::new()).await
     }
 
     /// Runs the first block, and then as many as the budget seems to allow, evenly spaced.
-    fn run_sample(&mut self, blocks: u64) -> Step {
-        let before = self.session.instructions;
-        let first = self.start(0).and_then(|block| self.advance(block))?;
-        let room = self.session.admission_limit.saturating_sub(self.session.instructions);
-        let count = (room / (self.session.instructions - before).max(1)).min(blocks - 1);
-        self.session.skipped_blocks |= count < blocks - 1;
+    async fn run_sample(&mut self, blocks: u64) -> Step {
+        let before = self.launch.instructions.get();
+        let first = self.start_and_advance(0).await?;
+        let room = self.launch.admission_limit.saturating_sub(self.launch.instructions.get());
+        let count = (room / (self.launch.instructions.get() - before).max(1)).min(blocks - 1);
+        self.launch.skipped_blocks |= count < blocks - 1;
         let spaced =
             (1..=count).map(|index| (u128::from(index) * u128::from(blocks - 1) / u128::from(count)) as u64);
-        self.run_in_order(spaced, Vec::from_iter(first))
+        self.run_in_order(spaced, Vec::from_iter(first)).await
     }
 
-    fn run_ends_first(&mut self, blocks: u64) -> Step {
+    async fn run_ends_first(&mut self, blocks: u64) -> Step {
         // Bugs gather at the two ends of a grid, so the first block may take only half of the budget.
-        let budget = self.session.budget;
-        self.session.budget -= budget.saturating_sub(self.session.instructions) / 2;
-        let first = self.start(0).and_then(|block| self.advance(block));
-        if !self.session.findings.has_error() {
-            (self.session.budget, self.next_check) = (budget, 0);
+        let budget = self.launch.budget;
+        self.launch.budget -= budget.saturating_sub(self.launch.instructions.get()) / 2;
+        let first = self.start_and_advance(0).await;
+        if !self.launch.findings.borrow().has_error() {
+            (self.launch.budget, self.next_check) = (budget, 0);
         }
         let (waiting, again) = match first {
             Err(stop) if matches!(*stop, Stop::OutOfBudget) => (None, true),
             other => (other?, false),
         };
-        self.session.skipped_blocks |= again;
-        self.run_in_order([blocks - 1].into_iter().chain(1..blocks - 1), Vec::from_iter(waiting))
+        self.launch.skipped_blocks |= again;
+        self.run_in_order([blocks - 1].into_iter().chain(1..blocks - 1), Vec::from_iter(waiting)).await
     }
 
-    fn run_in_order(&mut self, mut queue: impl Iterator<Item = u64>, mut waiting: Vec<Block>) -> Step {
+    async fn run_in_order(
+        &mut self,
+        mut queue: impl Iterator<Item = u64>,
+        mut waiting: Vec<Box<Block>>,
+    ) -> Step {
         let room = self.grid.resident_blocks();
         let mut idle_states = FxHashSet::default();
         loop {
             let changes = self.changes;
             let mut has_started = false;
             while waiting.len() < room
-                && (self.session.instructions < self.session.admission_limit || !waiting.is_empty())
+                && (self.launch.instructions.get() < self.launch.admission_limit || !waiting.is_empty())
                 && let Some(index) = queue.next()
             {
                 has_started = true;
-                let block = self.start(index)?;
-                match self.advance(block)? {
+                match self.start_and_advance(index).await? {
                     Some(block) => waiting.push(block),
                     None if waiting.is_empty() => {}
                     None => break,
@@ -189,7 +208,7 @@ impl<'g, 's, 'm> Executor<'g, 's, 'm> {
                 return Ok(());
             }
             for block in std::mem::take(&mut waiting) {
-                waiting.extend(self.advance(block)?);
+                waiting.extend(self.advance(block).await?);
             }
             if has_started || self.changes != changes {
                 idle_states.clear();

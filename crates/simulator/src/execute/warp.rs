@@ -1,9 +1,9 @@
 //! A warp's state: its registers, its local memory, and where each of its lanes is.
 
 use super::Line;
-use crate::check::Taint;
 use crate::lanes::{LaneMask, Row, WARP};
 use crate::memory::Bytes;
+use std::cell::Cell;
 use std::cmp::Ordering;
 
 /// One call on a thread's stack.
@@ -96,14 +96,21 @@ pub struct Warp {
     pub registers: Vec<Row>,
     /// Word `w` of lane `l` is word `32w + l`, so that the same variable in every lane is one row.
     pub local: Bytes,
-    /// A byte for each word, as in [`crate::Written`].
-    pub local_marks: Bytes,
-    /// Present once the warp has loaded something uninitialised.
-    pub taint: Option<Box<Taint>>,
+    pub(super) is_watched: Cell<bool>,
     pub polling: Polling,
 }
 
 impl Warp {
+    /// Has every op of this warp announced, until its block ends. That makes it several times slower.
+    pub fn watch_ops(&self) {
+        self.is_watched.set(true);
+    }
+
+    #[inline(always)]
+    pub fn is_watched(&self) -> bool {
+        self.is_watched.get()
+    }
+
     /// Sets a path aside, joined to one that is at the same place if there is one.
     #[inline(always)]
     pub fn park(&mut self, path: Path) {
@@ -152,11 +159,9 @@ impl Warp {
     pub fn reserve_local(&mut self, bytes: u32) -> bool {
         let needed = bytes as usize * WARP;
         if needed > self.local.len() {
-            let size = needed.next_power_of_two();
-            let Some((local, marks)) = Bytes::zeroed(size).zip(Bytes::zeroed(size / 4)) else { return false };
+            let Some(local) = Bytes::zeroed(needed.next_power_of_two()) else { return false };
             local.copy_from(0, &self.local, 0, self.local.len());
-            marks.copy_from(0, &self.local_marks, 0, self.local_marks.len());
-            (self.local, self.local_marks) = (local, marks);
+            self.local = local;
         }
         true
     }
@@ -165,13 +170,11 @@ impl Warp {
     pub fn clear_local(&self, start: u32, bytes: u32, mask: LaneMask) {
         let (start, len) = (start as usize * WARP, bytes as usize * WARP);
         if mask == self.live {
-            self.local.fill(start, len, crate::memory::GARBAGE);
-            return self.local_marks.fill(start / 4, len / 4, 0);
+            return self.local.fill(start, len, crate::memory::GARBAGE);
         }
         for row in (start..start + len).step_by(4 * WARP) {
             for lane in crate::lanes::lanes(mask) {
                 self.local.set(row + 4 * lane, [crate::memory::GARBAGE; 4]);
-                self.local_marks.set(row / 4 + lane, 0u8);
             }
         }
     }

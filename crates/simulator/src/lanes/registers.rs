@@ -90,7 +90,7 @@ impl Registers {
             value.reg = Reg::frame(2 * index as u32);
         }
         // SAFETY: the operands now name the rows above, and none has more than two.
-        op.kernel.run(&mut unsafe { Self::new(&mut rows, &mut [], mask, mask) }, &op);
+        op.lane_loop.run(&mut unsafe { Self::new(&mut rows, &mut [], mask, mask) }, &op);
         [rows[8], rows[9]]
     }
 

@@ -1,98 +1,79 @@
-//! A buffer that several threads can read and write without locks.
+//! The contents of simulated memory.
 //!
-//! Threads share one only while blocks are run speculatively. If two of them touch the same word, and one
-//! writes it, everything that they computed is thrown away; no value read from a buffer is ever trusted as an
-//! index without a check.
+//! Like a slice of `Cell`s, a [`Bytes`] is written through a shared reference and is not `Sync`. Other host threads
+//! reach it only through a handle from [`Bytes::share`], which allows either reads alone or atomic words alone.
+//! So no use of it is a data race, whatever the learner's kernel does.
 
-use super::GARBAGE;
+use super::buffer::Buffer;
 use crate::lanes::{Row, WARP};
-use std::fs::File;
-use std::io::Write;
-use std::os::fd::{AsRawFd, FromRawFd};
 use std::ptr::NonNull;
-use std::sync::LazyLock;
-
-/// From this size on, a buffer is mapped, so that the host sets nothing aside for pages that are never touched.
-const MAPPED: usize = 256 << 10;
-
-const GARBAGE_FILE_BYTES: usize = 8 << 20;
-
-static GARBAGE_FILE: LazyLock<Option<File>> = LazyLock::new(|| {
-    // SAFETY: the name is a C string.
-    let descriptor = unsafe { libc::memfd_create(c"warpbook-garbage".as_ptr(), libc::MFD_CLOEXEC) };
-    // SAFETY: the descriptor is new, and nothing else owns it.
-    let mut file = (descriptor >= 0).then(|| unsafe { File::from_raw_fd(descriptor) })?;
-    file.write_all(&vec![GARBAGE; GARBAGE_FILE_BYTES]).is_ok().then_some(file)
-});
+use std::sync::atomic::AtomicU32;
 
 pub struct Bytes {
     start: NonNull<u8>,
     len: usize,
-    owned: bool,
+    /// How much of it plain reads may reach: `len`, or 0 in a handle that allows none. Folding the permission into
+    /// the bounds check makes it cost nothing.
+    readable: usize,
+    /// The same for plain writes.
+    writable: usize,
+    buffer: Option<Buffer>,
 }
 
-// SAFETY: the buffer holds plain bytes, and no reference into it is ever handed out.
+// SAFETY: a value is the only way to its memory, unless it is a handle. Handles cannot race with each other.
 unsafe impl Send for Bytes {}
-// SAFETY: as above.
-unsafe impl Sync for Bytes {}
+
+/// What the handles to a [`Bytes`] may do.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Sharing {
+    ReadOnly,
+    AtomicWords,
+}
 
 impl Default for Bytes {
     fn default() -> Self {
-        Self { start: NonNull::dangling(), len: 0, owned: false }
+        Self::new(NonNull::<u64>::dangling().cast(), 0, None)
     }
 }
 
 impl Bytes {
-    /// `None` if the host refuses.
-    pub fn zeroed(len: usize) -> Option<Self> {
-        let start = if len < MAPPED {
-            // SAFETY: it has no preconditions.
-            unsafe { libc::calloc(len.max(1), 1) }
-        } else {
-            let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
-            // SAFETY: a new anonymous mapping disturbs nothing.
-            unsafe { libc::mmap(std::ptr::null_mut(), len, libc::PROT_READ | libc::PROT_WRITE, flags, -1, 0) }
-        };
-        let start = NonNull::new(start.cast()).filter(|_| start != libc::MAP_FAILED)?;
-        Some(Self { start, len, owned: true })
+    fn new(start: NonNull<u8>, len: usize, buffer: Option<Buffer>) -> Self {
+        Self { start, len, readable: len, writable: len, buffer }
     }
 
-    /// A large buffer is made of private views of one file of garbage, so that what is never written costs nothing.
+    /// `None` if the host refuses.
+    pub fn zeroed(len: usize) -> Option<Self> {
+        Buffer::zeroed(len).map(|buffer| Self::new(buffer.start(), len, Some(buffer)))
+    }
+
     pub fn garbage(len: usize) -> Option<Self> {
-        let bytes = Self::zeroed(len)?;
-        let mut viewed = 0;
-        while len >= 4 * GARBAGE_FILE_BYTES
-            && len - viewed >= GARBAGE_FILE_BYTES
-            && let Some(file) = &*GARBAGE_FILE
-        {
-            let (place, flags) = (
-                bytes.at(viewed, GARBAGE_FILE_BYTES).cast(),
-                libc::MAP_PRIVATE | libc::MAP_FIXED | libc::MAP_NORESERVE,
-            );
-            // SAFETY: it replaces whole pages of this buffer's own mapping.
-            if unsafe {
-                libc::mmap(
-                    place,
-                    GARBAGE_FILE_BYTES,
-                    libc::PROT_READ | libc::PROT_WRITE,
-                    flags,
-                    file.as_raw_fd(),
-                    0,
-                )
-            } != place
-            {
-                return None;
-            }
-            viewed += GARBAGE_FILE_BYTES;
-        }
-        bytes.fill(viewed, len - viewed, GARBAGE);
-        Some(bytes)
+        Buffer::garbage(len).map(|buffer| Self::new(buffer.start(), len, Some(buffer)))
     }
 
     /// # Safety
-    /// The range must stay readable and writable for as long as the result lives.
-    pub unsafe fn borrowed(start: NonNull<u8>, len: usize) -> Self {
-        Self { start, len, owned: false }
+    /// The range must stay readable and writable for as long as the result lives, and no other thread of this
+    /// process may use it while the result is in use.
+    pub unsafe fn mapped(start: NonNull<u8>, len: usize) -> Self {
+        Self::new(start, len, None)
+    }
+
+    /// A handle for another thread. `None` for mapped memory that is not made of whole, aligned words.
+    ///
+    /// # Safety
+    /// While any handle lives, `self` must be neither used nor dropped, and all handles must have the same `sharing`.
+    pub unsafe fn share(&self, sharing: Sharing) -> Option<Self> {
+        let is_read_only = sharing == Sharing::ReadOnly;
+        let has_words = self.buffer.is_some() || (self.start.addr().get() | self.len).is_multiple_of(4);
+        let readable = if is_read_only { self.len } else { 0 };
+        (is_read_only || has_words).then_some(Self { readable, writable: 0, buffer: None, ..*self })
+    }
+
+    /// The contents, if this is a handle with [`Sharing::AtomicWords`].
+    #[inline(always)]
+    pub fn words(&self) -> Option<&[AtomicU32]> {
+        // SAFETY: `share` saw that the words are aligned and in bounds, and every access to them is now atomic.
+        (self.readable != self.len)
+            .then(|| unsafe { std::slice::from_raw_parts(self.start.as_ptr().cast(), self.len.div_ceil(4)) })
     }
 
     #[inline(always)]
@@ -103,8 +84,8 @@ impl Bytes {
     /// Reads a `T` at `origin` plus each offset.
     #[inline(always)]
     pub fn gather<T: bytemuck::Pod + Into<u32>>(&self, origin: usize, offsets: &[u32], into: &mut [u32]) {
-        let reach = offsets.iter().fold(0, |reach, &offset| offset.max(reach));
-        let start = self.at(origin, reach as usize + size_of::<T>());
+        let farthest = offsets.iter().fold(0, |farthest, &offset| offset.max(farthest));
+        let start = self.at(origin, farthest as usize + size_of::<T>(), self.readable);
         for (word, &offset) in into.iter_mut().zip(offsets) {
             // SAFETY: `at` checked the farthest, and any bytes are a valid `T`.
             *word = unsafe { start.add(offset as usize).cast::<T>().read_unaligned() }.into();
@@ -131,8 +112,8 @@ impl Bytes {
     }
 
     #[inline(always)]
-    fn at(&self, offset: usize, len: usize) -> *mut u8 {
-        assert!(len <= self.len && offset <= self.len - len);
+    fn at(&self, offset: usize, len: usize, limit: usize) -> *mut u8 {
+        assert!(len <= limit && offset <= limit - len);
         // SAFETY: the offset was just checked.
         unsafe { self.start.as_ptr().add(offset) }
     }
@@ -140,47 +121,63 @@ impl Bytes {
     #[inline(always)]
     pub fn read(&self, offset: usize, into: &mut [u8]) {
         // SAFETY: `at` checks the range, and `into` cannot be a part of this buffer.
-        unsafe { self.at(offset, into.len()).copy_to_nonoverlapping(into.as_mut_ptr(), into.len()) }
+        unsafe {
+            self.at(offset, into.len(), self.readable).copy_to_nonoverlapping(into.as_mut_ptr(), into.len())
+        }
     }
 
     #[inline(always)]
     pub fn write(&self, offset: usize, from: &[u8]) {
         // SAFETY: as in `read`.
-        unsafe { self.at(offset, from.len()).copy_from_nonoverlapping(from.as_ptr(), from.len()) }
+        unsafe {
+            self.at(offset, from.len(), self.writable).copy_from_nonoverlapping(from.as_ptr(), from.len())
+        }
     }
 
     #[inline(always)]
     pub fn get<T: bytemuck::Pod>(&self, offset: usize) -> T {
         // SAFETY: `at` checks the range, and any bytes are a valid `T`.
-        unsafe { self.at(offset, size_of::<T>()).cast::<T>().read_unaligned() }
+        unsafe { self.at(offset, size_of::<T>(), self.readable).cast::<T>().read_unaligned() }
     }
 
     #[inline(always)]
     pub fn set<T: bytemuck::Pod>(&self, offset: usize, value: T) {
         // SAFETY: `at` checks the range.
-        unsafe { self.at(offset, size_of::<T>()).cast::<T>().write_unaligned(value) }
+        unsafe { self.at(offset, size_of::<T>(), self.writable).cast::<T>().write_unaligned(value) }
     }
 
     pub fn fill(&self, offset: usize, len: usize, byte: u8) {
         // SAFETY: `at` checks the range.
-        unsafe { self.at(offset, len).write_bytes(byte, len) }
+        unsafe { self.at(offset, len, self.writable).write_bytes(byte, len) }
     }
 
     /// The ranges may overlap.
     pub fn copy_from(&self, offset: usize, source: &Self, from: usize, len: usize) {
         // SAFETY: `at` checks both ranges.
-        unsafe { self.at(offset, len).copy_from(source.at(from, len), len) }
+        unsafe { self.at(offset, len, self.writable).copy_from(source.at(from, len, source.readable), len) }
     }
 }
 
-impl Drop for Bytes {
-    fn drop(&mut self) {
-        match self.len {
-            _ if !self.owned => {}
-            // SAFETY: `zeroed` got a buffer of this size from `calloc`.
-            ..MAPPED => unsafe { libc::free(self.start.as_ptr().cast()) },
-            // SAFETY: `zeroed` mapped exactly this range.
-            len => drop(unsafe { libc::munmap(self.start.as_ptr().cast(), len) }),
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::panic::{AssertUnwindSafe, catch_unwind};
+    use std::sync::atomic::Ordering::Relaxed;
+
+    #[test]
+    fn a_handle_allows_only_what_cannot_race() {
+        let is_refused = |access: &dyn Fn()| catch_unwind(AssertUnwindSafe(access)).is_err();
+        let bytes = Bytes::zeroed(6).unwrap();
+        assert!(bytes.words().is_none());
+        {
+            // SAFETY: `bytes` is not used in this block.
+            let handle = unsafe { bytes.share(Sharing::AtomicWords) }.unwrap();
+            handle.words().unwrap()[1].store(7, Relaxed);
+            assert!(is_refused(&|| handle.set(0, 1u8)) && is_refused(&|| handle.read(0, &mut [0])));
         }
+        // SAFETY: `bytes` is not used again.
+        let handle = unsafe { bytes.share(Sharing::ReadOnly) }.unwrap();
+        assert_eq!(handle.get::<u16>(4), 7);
+        assert!(handle.words().is_none() && is_refused(&|| handle.fill(0, 1, 0)));
     }
 }

@@ -1,16 +1,18 @@
 //! Global memory: allocations, variables and heap blocks, each a region with an address range of its own.
 
 pub(crate) mod address;
+mod buffer;
 mod bytes;
 mod storage;
 mod written;
 
-pub(crate) use bytes::Bytes;
+pub(crate) use buffer::Atomics;
+pub(crate) use bytes::{Bytes, Sharing};
 pub(crate) use storage::Storage;
 pub use written::Written;
 
 use std::collections::{BTreeMap, VecDeque};
-use std::sync::Arc;
+use std::rc::Rc;
 use warpbook_model::{Allocation, DataType, DeviceAddress, SourceLine};
 
 /// What unwritten memory holds: -842150451 as an `int`, and -4.3e8 as a `float`.
@@ -34,8 +36,8 @@ pub(crate) enum Owner {
 pub(crate) struct Region {
     pub allocation: Allocation,
     pub owner: Owner,
-    /// `None` until a borrowed region is first touched.
-    pub storage: Option<Arc<Storage>>,
+    /// `None` until a region of a copy is first touched.
+    pub storage: Option<Rc<Storage>>,
 }
 
 #[derive(Clone)]
@@ -50,7 +52,7 @@ pub(crate) struct Freed {
 pub(crate) struct Memory {
     regions: BTreeMap<u64, Region>,
     /// Shared with the copies that rehearsals make.
-    freed: Arc<(BTreeMap<u64, Freed>, VecDeque<u64>)>,
+    freed: Rc<(BTreeMap<u64, Freed>, VecDeque<u64>)>,
     placed: u64,
     heap_placed: u64,
     /// Bytes that the host and modules have allocated.
@@ -84,6 +86,11 @@ impl Memory {
     pub fn region(&self, address: u64) -> Option<&Region> {
         let (_, region) = self.regions.range(..=address).next_back()?;
         region.allocation.holds(address).then_some(region)
+    }
+
+    /// The contents of the region that holds `address`.
+    pub fn storage(&self, address: u64) -> Option<&Storage> {
+        self.region(address)?.storage.as_deref()
     }
 
     pub fn region_mut(&mut self, address: u64) -> Option<&mut Region> {
@@ -145,7 +152,7 @@ impl Memory {
             Owner::Mapped | Owner::Runtime => {}
         }
         self.regions
-            .insert(allocation.address.0, Region { allocation, owner, storage: storage.map(Arc::new) });
+            .insert(allocation.address.0, Region { allocation, owner, storage: storage.map(Rc::new) });
     }
 
     pub fn add(
@@ -185,7 +192,7 @@ impl Memory {
     }
 
     pub fn remember(&mut self, region: Freed) {
-        let (address, (freed, order)) = (region.allocation.address.0, Arc::make_mut(&mut self.freed));
+        let (address, (freed, order)) = (region.allocation.address.0, Rc::make_mut(&mut self.freed));
         freed.insert(address, region);
         order.push_back(address);
         if order.len() > REMEMBERED {

@@ -1,12 +1,14 @@
 //! Which bytes of an allocation have been initialised.
 
-use super::Bytes;
+use super::Atomics;
 use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
 pub struct Written {
     len: u64,
     /// A byte for each word, whose low four bits stand for the word's bytes. `None` once all are written.
-    marks: Option<Bytes>,
+    marks: Option<Arc<Atomics<AtomicU8>>>,
 }
 
 /// The marks of the bytes of `range` that lie in `word`.
@@ -18,7 +20,7 @@ fn bits(word: u64, range: &Range<u64>) -> u8 {
 impl Written {
     /// An allocation of `len` bytes that nothing has written.
     pub fn none(len: u64) -> Self {
-        Self { len, marks: Bytes::zeroed(len.div_ceil(4) as usize) }
+        Self { len, marks: Atomics::zeroed(len.div_ceil(4) as usize).map(Arc::new) }
     }
 
     pub fn all(len: u64) -> Self {
@@ -34,7 +36,15 @@ impl Written {
         if range.start == 0 && range.end >= self.len {
             self.mark_all();
         }
-        self.set(range, true);
+        let whole_words = range.start.div_ceil(4)..range.end.min(self.len) / 4;
+        match self.marks.as_mut().and_then(Arc::get_mut).filter(|_| !whole_words.is_empty()) {
+            Some(marks) => {
+                marks.get_mut()[whole_words.start as usize..whole_words.end as usize].fill(0xF);
+                self.set(range.start..4 * whole_words.start, true);
+                self.set(4 * whole_words.end..range.end, true);
+            }
+            None => self.set(range, true),
+        }
     }
 
     /// The ranges within `range` that are not initialised. With [`Self::unmark`], they follow a copy.
@@ -43,7 +53,7 @@ impl Written {
         let Some(marks) = &self.marks else { return gaps };
         let (mut at, end) = (range.start, range.end.min(self.len));
         while at < end {
-            let mark: u8 = marks.get(at as usize / 4);
+            let mark = marks[at as usize / 4].load(Relaxed);
             let next = if matches!(mark, 0 | 0xF) { end.min((at | 3) + 1) } else { at + 1 };
             if mark >> (at % 4) & 1 == 0 {
                 match gaps.last_mut() {
@@ -65,15 +75,21 @@ impl Written {
         self.set(range, false);
     }
 
-    pub(crate) fn marks(&self) -> Option<&Bytes> {
-        self.marks.as_ref()
+    pub(crate) fn marks(&self) -> Option<&[AtomicU8]> {
+        self.marks.as_ref().map(|marks| &marks[..])
+    }
+
+    /// The same marks, for another host thread to keep up.
+    pub(crate) fn share(&self) -> Self {
+        Self { len: self.len, marks: self.marks.clone() }
     }
 
     /// Takes over the state of `range`, which starts on a word.
     pub(crate) fn copy_marks(&self, from: &Self, range: Range<usize>) {
         match (&self.marks, &from.marks) {
             (Some(ours), Some(theirs)) if range.end.div_ceil(4) <= ours.len().min(theirs.len()) => {
-                ours.copy_from(range.start / 4, theirs, range.start / 4, range.len().div_ceil(4));
+                (range.start / 4..range.end.div_ceil(4))
+                    .for_each(|word| ours[word].store(theirs[word].load(Relaxed), Relaxed));
             }
             _ => self.set(range.start as u64..range.end as u64, true),
         }
@@ -82,13 +98,10 @@ impl Written {
     pub(crate) fn set(&self, range: Range<u64>, written: bool) {
         let range = range.start..range.end.min(self.len);
         let Some(marks) = self.marks.as_ref().filter(|_| !range.is_empty()) else { return };
-        let (first, last) = (range.start / 4, (range.end - 1) / 4);
-        for word in [first, last] {
-            let (old, bits) = (marks.get::<u8>(word as usize), bits(word, &range));
-            marks.set(word as usize, if written { old | bits } else { old & !bits });
-        }
-        if last > first + 1 {
-            marks.fill(first as usize + 1, (last - first - 1) as usize, if written { 0xF } else { 0 });
+        for word in range.start / 4..range.end.div_ceil(4) {
+            let (mark, bits) = (&marks[word as usize], bits(word, &range));
+            let old = mark.load(Relaxed);
+            mark.store(if written { old | bits } else { old & !bits }, Relaxed);
         }
     }
 }

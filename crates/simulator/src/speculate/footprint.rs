@@ -1,20 +1,17 @@
 //! Which words of global memory one thread has touched, and the atomics that it holds back.
 
-use super::Plan;
+use super::ClaimsByRegion;
 use super::undo::{Claims, Undo};
-use crate::check::Shadow;
-use crate::code::{Access, Atomic, Scope, Update};
-use crate::execute::{Action, Reach, Running, Step, Stop, modify, stop, updated};
-use crate::lanes::{WARP, lanes};
-use crate::memory::{Bytes, Storage};
+use crate::code::Update;
+use crate::execute::{Located, OpenRegion, Step, Stop, modify, stop, updated};
+use crate::lanes::{Row, WARP, lanes};
+use crate::memory::{Bytes, Memory};
 use rustc_hash::FxHashMap;
-use std::sync::{Arc, OnceLock, PoisonError};
+use std::sync::{Arc, PoisonError};
+use warpbook_ptx::Type;
 
-/// Bounds the memory for held-back atomics that are not plain sums, in warp instructions for each thread.
-const MAX_HELD: usize = 1 << 18;
-
-#[derive(Clone, Copy)]
-enum Touch {
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Touch {
     Read,
     Write,
     /// A 32-bit integer addition. Those commute, so each thread keeps totals.
@@ -23,35 +20,33 @@ enum Touch {
     Held,
 }
 
-pub struct SharedRegion {
-    claims: Claims,
-    /// One is enough: a record by another thread is met only where there is a dependence anyway.
-    shadow: OnceLock<Option<Arc<Shadow>>>,
-}
-
 struct Footprint {
     address: u64,
-    storage: Arc<Storage>,
-    shared: Arc<SharedRegion>,
+    bytes: usize,
+    claims: Arc<Claims>,
     /// For each kind of touch that has happened, a bit for each word.
     bitmaps: [Option<Bytes>; 4],
     totals: Option<Bytes>,
 }
 
-struct Held<'g> {
-    block: u64,
-    op: &'g Atomic,
-    storage: Arc<Storage>,
+pub struct Held {
+    pub block: u64,
+    /// That of the region.
+    pub address: u64,
+    pub update: Update,
+    pub element: Type,
+    pub bytes: u32,
     /// The offset and operand of each lane.
-    lanes: Vec<(usize, u64)>,
+    pub lanes: Vec<(usize, u64)>,
 }
 
-pub struct Notes<'g> {
-    plan: &'g Plan,
-    /// By the index of the executor's visit.
+/// What one host thread has done to global memory.
+pub struct Speculation {
+    claims: ClaimsByRegion,
+    /// By the index of the executor's open region.
     footprints: Vec<Option<Footprint>>,
-    held: Vec<Held<'g>>,
-    pub undo: Undo,
+    pub(super) held: Vec<Held>,
+    pub(super) undo: Undo,
 }
 
 #[inline(always)]
@@ -64,21 +59,20 @@ fn allocated(slot: &mut Option<Bytes>, len: usize) -> Step<&Bytes> {
 
 impl Footprint {
     #[inline(always)]
-    fn note(&mut self, touch: Touch, reach: &Reach, size: u32) -> Step {
-        let bitmap =
-            allocated(&mut self.bitmaps[touch as usize], self.storage.bytes.len().div_ceil(256) * 8 + 8)?;
+    fn note(&mut self, touch: Touch, located: &Located, size: u32, is_row: bool) -> Step {
+        let bitmap = allocated(&mut self.bitmaps[touch as usize], self.bytes.div_ceil(256) * 8 + 8)?;
         let set = |offset: usize, words: u64| {
             bitmap.set(
                 offset / 256 * 8,
                 bitmap.get::<u128>(offset / 256 * 8) | u128::from(words) << (offset / 4 % 64),
             )
         };
-        if size == 4 && reach.is_dense(4) {
-            set(reach.offset(0), u32::MAX.into());
+        if is_row {
+            set(located.offset(0), u32::MAX.into());
         } else {
             // An aligned access never straddles a byte of the bitmap.
             let words = u8::MAX >> (8 - size.div_ceil(4));
-            for offset in lanes(reach.mask).map(|lane| reach.offset(lane)) {
+            for offset in lanes(located.mask).map(|lane| located.offset(lane)) {
                 bitmap.set(offset / 32, bitmap.get::<u8>(offset / 32) | words << (offset / 4 % 8));
             }
         }
@@ -86,9 +80,9 @@ impl Footprint {
     }
 }
 
-impl<'g> Notes<'g> {
-    pub fn new(plan: &'g Plan) -> Self {
-        Self { plan, footprints: Vec::new(), held: Vec::new(), undo: Undo::default() }
+impl Speculation {
+    pub(super) fn new(claims: ClaimsByRegion) -> Self {
+        Self { claims, footprints: Vec::new(), held: Vec::new(), undo: Undo::default() }
     }
 
     pub fn changed_regions(&self) -> impl Iterator<Item = u64> {
@@ -99,121 +93,67 @@ impl<'g> Notes<'g> {
             .filter(|footprint| footprint.bitmaps[1..].iter().any(Option::is_some));
         changed.map(|footprint| footprint.address)
     }
-}
 
-impl<'g> Running<'_, 'g, '_, '_> {
     #[cold]
-    fn start_footprint(&mut self, index: u32, size: u32) {
-        let (visit, Some(notes)) = (&mut self.executor.visits[index], &mut self.executor.notes) else {
-            return;
-        };
-        let bytes = visit.bytes as usize;
-        let mut regions = notes.plan.regions.lock().unwrap_or_else(PoisonError::into_inner);
-        let new = || Arc::new(SharedRegion { claims: Claims::new(bytes), shadow: OnceLock::new() });
-        let shared = regions.entry(visit.address).or_insert_with(new).clone();
-        if self.executor.checker.is_some() {
-            let cell = notes
-                .plan
-                .history
-                .get(&visit.address)
-                .map_or(size, |history| size.min(1 << history.shadow.shift));
-            visit.shadow.clone_from(shared.shadow.get_or_init(|| Shadow::new(bytes, cell).map(Arc::new)));
-        }
-        notes.footprints.resize_with(notes.footprints.len().max(index as usize + 1), || None);
-        let (address, storage) = (visit.address, visit.storage.clone());
-        notes.footprints[index as usize] =
-            Some(Footprint { address, storage, shared, bitmaps: Default::default(), totals: None });
+    fn start_footprint(&mut self, index: usize, region: &OpenRegion) {
+        let (address, bytes) = (region.address, region.bytes as usize);
+        let mut all = self.claims.lock().unwrap_or_else(PoisonError::into_inner);
+        let claims = all.entry(address).or_insert_with(|| Arc::new(Claims::new(bytes))).clone();
+        self.footprints.resize_with(self.footprints.len().max(index + 1), || None);
+        self.footprints[index] =
+            Some(Footprint { address, bytes, claims, bitmaps: Default::default(), totals: None });
     }
 
+    /// Notes an access that is about to happen. `is_row` says that it is of 32 adjacent words.
     #[inline(always)]
-    fn touch(&mut self, index: u32, touch: Touch, reach: &Reach, size: u32) -> Step {
-        if self
-            .executor
-            .notes
-            .as_ref()
-            .is_some_and(|notes| notes.footprints.get(index as usize).is_none_or(Option::is_none))
-        {
-            self.start_footprint(index, size);
+    pub(super) fn touch(
+        &mut self,
+        index: u32,
+        region: &OpenRegion,
+        touch: Touch,
+        located: &Located,
+        size: u32,
+        is_row: bool,
+    ) -> Step {
+        if self.footprints.get(index as usize).is_none_or(Option::is_none) {
+            self.start_footprint(index as usize, region);
         }
-        let Some(notes) = self.executor.notes.as_deref_mut() else { return Ok(()) };
-        let Some(footprint) = &mut notes.footprints[index as usize] else { return Ok(()) };
-        footprint.note(touch, reach, size)?;
-        if matches!(touch, Touch::Write) || !matches!(touch, Touch::Read) && self.executor.checker.is_some() {
-            let ends = if reach.is_dense(size) { 1 | 1 << (WARP - 1) } else { reach.mask };
-            lanes(ends).for_each(|lane| {
-                notes.undo.save(&footprint.storage, &footprint.shared.claims, reach.offset(lane))
-            });
-        }
-        // A race with a block that ran earlier is left for the run in order to report.
-        if let Some(history) =
-            self.executor.checker.as_ref().and_then(|_| notes.plan.history.get(&footprint.address))
-        {
-            let action = [Action::Read, Action::Write, Action::Atomic, Action::Atomic][touch as usize];
-            let mut places =
-                lanes(reach.mask).map(|lane| reach.offset(lane)..reach.offset(lane) + size as usize);
-            let is_near = |place: &std::ops::Range<usize>| {
-                place.start < history.touched.end && place.end > history.touched.start
-            };
-            if places.any(|place| is_near(&place) && history.shadow.may_clash(place, action)) {
-                return stop(Stop::Misspeculated);
-            }
+        let Some(footprint) = &mut self.footprints[index as usize] else { return Ok(()) };
+        footprint.note(touch, located, size, is_row)?;
+        // An atomic is held back, but an observer may mark its word as written at once.
+        if touch == Touch::Write || touch != Touch::Read && region.storage.written.marks().is_some() {
+            let ends = if is_row { 1 | 1 << (WARP - 1) } else { located.mask };
+            lanes(ends).for_each(|lane| self.undo.save(region, &footprint.claims, located.offset(lane)));
         }
         Ok(())
     }
 
-    /// Notes a load or a store that is about to happen.
+    /// Adds to this thread's totals for words that it has [touched](Self::touch).
     #[inline(always)]
-    pub fn note_footprint(&mut self, index: u32, access: &Access, reach: &Reach, action: Action) -> Step {
-        self.touch(
-            index,
-            if action == Action::Read { Touch::Read } else { Touch::Write },
-            reach,
-            access.bytes,
-        )
-    }
-
-    /// Holds an atomic on global memory back.
-    pub fn hold_atomic(&mut self, index: u32, op: &'g Atomic, reach: &Reach) -> Step {
-        if op.to.words > 0 || op.access.scope == Scope::Block || op.update == Update::CompareAndSwap {
-            return stop(Stop::Misspeculated);
-        }
-        let is_sum = op.update == Update::Add && op.access.bytes == 4 && !op.element.is_float();
-        self.touch(index, if is_sum { Touch::Sum } else { Touch::Held }, reach, op.access.bytes)?;
-        if self.executor.checker.is_some() {
-            self.check_atomic_reads_initialised(op, reach);
-        }
-        let held = (!is_sum).then(|| {
-            lanes(reach.mask).map(|lane| (reach.offset(lane), self.atomic_operand(op, lane))).collect()
-        });
-        let Some(notes) = self.executor.notes.as_deref_mut() else { return Ok(()) };
-        let Some(footprint) = &mut notes.footprints[index as usize] else { return Ok(()) };
-        if let Some(lanes) = held {
-            notes.held.push(Held { block: self.block.index, op, storage: footprint.storage.clone(), lanes });
-            return if notes.held.len() > MAX_HELD { stop(Stop::Misspeculated) } else { Ok(()) };
-        }
-        let (totals, operands) = (
-            allocated(&mut footprint.totals, footprint.storage.bytes.len())?,
-            self.registers.get(op.access.data[0]),
-        );
-        for lane in lanes(reach.mask) {
-            totals
-                .set(reach.offset(lane), totals.get::<u32>(reach.offset(lane)).wrapping_add(operands[lane]));
+    pub(super) fn add(&mut self, index: u32, located: &Located, operands: &Row) -> Step {
+        let Some(footprint) = &mut self.footprints[index as usize] else { return Ok(()) };
+        let totals = allocated(&mut footprint.totals, footprint.bytes)?;
+        for lane in lanes(located.mask) {
+            totals.set(
+                located.offset(lane),
+                totals.get::<u32>(located.offset(lane)).wrapping_add(operands[lane]),
+            );
         }
         Ok(())
     }
 }
 
 /// Whether the order of the blocks made no difference.
-pub fn are_independent(notes: &[Box<Notes>]) -> bool {
+pub fn are_independent(threads: &[Speculation]) -> bool {
     let mut regions: FxHashMap<u64, Vec<&Footprint>> = FxHashMap::default();
-    for footprint in notes.iter().flat_map(|notes| notes.footprints.iter().flatten()) {
+    for footprint in threads.iter().flat_map(|thread| thread.footprints.iter().flatten()) {
         regions.entry(footprint.address).or_default().push(footprint);
     }
     regions.retain(|_, footprints| {
         footprints.iter().any(|footprint| footprint.bitmaps[1..].iter().any(Option::is_some))
     });
     regions.values().all(|footprints| {
-        (0..footprints[0].storage.bytes.len().div_ceil(256)).all(|chunk| {
+        (0..footprints[0].bytes.div_ceil(256)).all(|chunk| {
             let (mut touched, mut written, mut summed, mut held, mut clashes) = (0, 0, 0, 0, 0);
             for footprint in footprints {
                 let bits = |touch: Touch| {
@@ -231,25 +171,27 @@ pub fn are_independent(notes: &[Box<Notes>]) -> bool {
     })
 }
 
-pub fn apply_atomics(notes: &[Box<Notes>]) {
-    for footprint in notes.iter().flat_map(|notes| notes.footprints.iter().flatten()) {
+pub fn apply_atomics(threads: &[Speculation], memory: &Memory) {
+    for footprint in threads.iter().flat_map(|thread| thread.footprints.iter().flatten()) {
         let Some((totals, bitmap)) =
             footprint.totals.as_ref().zip(footprint.bitmaps[Touch::Sum as usize].as_ref())
         else {
             continue;
         };
+        let Some(storage) = memory.storage(footprint.address) else { continue };
         for chunk in 0..totals.len().div_ceil(128) {
             for place in lanes(bitmap.get(4 * chunk)).map(|word| 128 * chunk + 4 * word) {
-                modify(&footprint.storage.bytes, place, 4, |old| old + u64::from(totals.get::<u32>(place)));
+                modify(&storage.bytes, place, 4, |old| old + u64::from(totals.get::<u32>(place)));
             }
         }
     }
-    let mut all: Vec<&Held> = notes.iter().flat_map(|notes| &notes.held).collect();
+    let mut all: Vec<&Held> = threads.iter().flat_map(|thread| &thread.held).collect();
     all.sort_by_key(|held| held.block);
     for held in all {
+        let Some(storage) = memory.storage(held.address) else { continue };
         for &(place, operand) in &held.lanes {
-            modify(&held.storage.bytes, place, held.op.access.bytes, |old| {
-                updated(held.op, true, old, operand, 0)
+            modify(&storage.bytes, place, held.bytes, |old| {
+                updated(held.update, held.element, true, old, operand, 0)
             });
         }
     }

@@ -4,14 +4,20 @@
 //! If no word that one wrote was touched by another, the order made no difference. Otherwise, and also after any
 //! finding or wait, the pages that were written are put back and the blocks are run again in order. Atomics whose
 //! result is not used are held back and applied at the end, so they do not count as a dependence.
+//!
+//! A racy kernel does make two threads touch one word at once. They reach whatever the kernel can write through
+//! relaxed 32-bit atomics alone, so that gives wrong values, which are thrown away, and never undefined behaviour.
 
+mod access;
 mod footprint;
 mod undo;
 
-pub use footprint::Notes;
+pub use footprint::Speculation;
 
-use crate::check::Shadow;
-use crate::execute::{Executor, Grid, LaunchState, Step, fail};
+use crate::execute::{Environment, Executor, Grid, LaunchState, PendingGrid, Step, fail};
+use crate::machine::complete;
+use crate::memory::{Memory, Owner, Sharing, Storage};
+use crate::observers::Observers;
 use crate::{Monitor, Progress};
 use rustc_hash::FxHashMap;
 use std::ops::Range;
@@ -19,121 +25,149 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Mutex, mpsc};
 use std::time::Duration;
-use warpbook_model::SimulatorError;
+use undo::Claims;
+use warpbook_model::{Allocation, SimulatorError};
 
 /// Each thread takes blocks in about this many batches, so that all finish at nearly the same time.
 const BATCHES: u64 = 32;
 
-/// The accesses of the blocks that ran before the speculation began.
-struct History {
-    shadow: Arc<Shadow>,
-    touched: Range<usize>,
-}
+/// By the address of a region, which of its pages have been saved.
+type ClaimsByRegion = Arc<Mutex<FxHashMap<u64, Arc<Claims>>>>;
 
 /// What the threads share.
-pub struct Plan {
+struct Plan<'a> {
+    environment: Environment<'a>,
+    request: &'a PendingGrid,
     next: AtomicU64,
     end: u64,
     batch: u64,
     done: AtomicU64,
     is_abandoned: AtomicBool,
-    history: FxHashMap<u64, History>,
-    regions: Mutex<FxHashMap<u64, Arc<footprint::SharedRegion>>>,
+    claims: ClaimsByRegion,
+}
+
+/// What one thread starts with.
+struct Share {
+    regions: Vec<(Allocation, Owner, Option<Storage>)>,
+    observers: Observers,
 }
 
 /// Ends one thread's work when another's has failed.
-struct Follower<'a> {
-    plan: &'a Plan,
-    /// The thread that started the launch also reports to its monitor.
-    report: Option<&'a mut dyn FnMut() -> bool>,
+struct ThreadMonitor<'a> {
+    is_abandoned: &'a AtomicBool,
+    /// The thread that started the launch also reports to the launch's monitor.
+    report: &'a mut dyn FnMut(),
 }
 
-impl Monitor for Follower<'_> {
+impl Monitor for ThreadMonitor<'_> {
     fn proceed(&mut self, _: Progress) -> bool {
-        self.report.as_mut().is_none_or(|report| report()) && !self.plan.is_abandoned.load(Relaxed)
+        (self.report)();
+        !self.is_abandoned.load(Relaxed)
     }
 }
 
-fn work<'g>(
-    grid: &'g Grid<'g>,
-    plan: &'g Plan,
-    report: Option<&mut dyn FnMut() -> bool>,
-) -> Option<Box<Notes<'g>>> {
-    let mut follower = Follower { plan, report: report.map(|report| report as _) };
-    let mut session = LaunchState::new(&mut follower);
-    let mut executor = Executor::new(grid, &mut session);
-    executor.notes = Some(Box::new(Notes::new(plan)));
-    while !plan.is_abandoned.load(Relaxed) {
-        let first = plan.next.fetch_add(plan.batch, Relaxed);
-        let mut batch = first..plan.end.min(first + plan.batch);
-        if batch.is_empty() {
-            break;
+impl Plan<'_> {
+    /// Runs batches of blocks until none is left, or until one thread's have failed.
+    fn work(&self, share: Share, report: &mut dyn FnMut()) -> Option<Speculation> {
+        let mut memory = Memory::default();
+        share
+            .regions
+            .into_iter()
+            .for_each(|(allocation, owner, storage)| memory.insert(allocation, owner, storage));
+        let Ok(grid) = Grid::new(self.environment, &mut memory, self.request, 0) else {
+            self.is_abandoned.store(true, Relaxed);
+            return None;
+        };
+        let mut monitor = ThreadMonitor { is_abandoned: &self.is_abandoned, report };
+        let mut launch = LaunchState::new(&mut monitor, share.observers);
+        let mut executor = Executor::new(&grid, &mut launch);
+        executor.speculation = Some(Box::new(Speculation::new(self.claims.clone())));
+        while !self.is_abandoned.load(Relaxed) {
+            let first = self.next.fetch_add(self.batch, Relaxed);
+            let batch = first..self.end.min(first + self.batch);
+            if batch.is_empty() {
+                break;
+            }
+            if !batch.clone().all(|index| {
+                complete(executor.run_alone(index)).is_ok() && executor.launch.findings.borrow().is_empty()
+            }) {
+                self.is_abandoned.store(true, Relaxed);
+            }
+            self.done.fetch_add(batch.end - batch.start, Relaxed);
         }
-        let count = batch.end - batch.start;
-        if batch.try_for_each(|index| executor.run_alone(index)).is_err()
-            || !executor.session.findings.is_empty()
-        {
-            plan.is_abandoned.store(true, Relaxed);
-        }
-        plan.done.fetch_add(count, Relaxed);
+        executor.speculation.map(|speculation| *speculation)
     }
-    executor.notes
+
+    /// Runs the blocks on a thread for each set of observers. The first is the calling thread.
+    fn run(&self, grid: &Grid, observers: Vec<Observers>, report: &mut dyn FnMut()) -> Vec<Speculation> {
+        let memory = grid.memory();
+        let handle = |address: u64, storage: &Storage| {
+            let sharing = if grid.is_read_only(address) { Sharing::ReadOnly } else { Sharing::AtomicWords };
+            // SAFETY: a region's handles all get the same sharing. Each is dropped by the end of the `work` that it
+            // is given to, and so before this function returns. Until then this thread keeps the memory borrowed,
+            // and runs only `work` and `report`, neither of which can reach the original.
+            let bytes = unsafe { storage.bytes.share(sharing) }?;
+            Some(Storage { bytes, written: storage.written.share(), fetched: None })
+        };
+        let mut shares = observers.into_iter().map(|observers| {
+            let regions = memory.regions().map(|region| {
+                let storage =
+                    region.storage.as_ref().and_then(|storage| handle(region.allocation.address.0, storage));
+                (region.allocation.clone(), region.owner, storage)
+            });
+            Share { regions: regions.collect(), observers }
+        });
+        std::thread::scope(|scope| {
+            let ((sender, receiver), own) = (mpsc::channel(), shares.next());
+            for share in shares {
+                let sender = sender.clone();
+                let work = move || sender.send(self.work(share, &mut || ())).is_ok();
+                // If the host refuses a thread, the others take its blocks.
+                drop(std::thread::Builder::new().spawn_scoped(scope, work));
+            }
+            drop(sender);
+            let mut results = Vec::from_iter(own.and_then(|share| self.work(share, report)));
+            loop {
+                match receiver.recv_timeout(Duration::from_millis(5)) {
+                    Ok(more) => results.extend(more),
+                    Err(mpsc::RecvTimeoutError::Timeout) => report(),
+                    Err(mpsc::RecvTimeoutError::Disconnected) => return results,
+                }
+            }
+        })
+    }
 }
 
 impl Executor<'_, '_, '_> {
     /// Returns whether the blocks have been run. If not, memory is as it was.
     pub fn speculate(&mut self, blocks: Range<u64>) -> Step<bool> {
         let (grid, count) = (self.grid, blocks.end - blocks.start);
-        let threads = (grid.device.threads as u64).min(count);
-        let history = self.visits.all().filter_map(|visit| {
-            Some((visit.address, History { shadow: visit.shadow.clone()?, touched: visit.touched.clone() }))
-        });
+        let threads = (grid.environment.threads as u64).min(count);
+        let Some(observers) = self.launch.observers.borrow().fork(threads as usize) else { return Ok(false) };
         let plan = Plan {
+            environment: grid.environment,
+            request: grid.request,
             next: blocks.start.into(),
             end: blocks.end,
             batch: (count / (threads * BATCHES)).clamp(1, 1024),
             done: 0.into(),
             is_abandoned: false.into(),
-            history: history.collect(),
-            regions: Mutex::default(),
+            claims: ClaimsByRegion::default(),
         };
-        let (before, mut is_cancelled) = (self.session.progress.blocks_done, false);
-        let mut report = || {
-            self.session.progress.blocks_done = before + plan.done.load(Relaxed);
-            is_cancelled |= self.session.check_in().is_err();
+        let (before, mut is_cancelled) = (self.launch.progress.blocks_done, false);
+        let results = plan.run(grid, observers, &mut || {
+            self.launch.progress.blocks_done = before + plan.done.load(Relaxed);
+            is_cancelled |= self.launch.check_in().is_err();
             plan.is_abandoned.fetch_or(is_cancelled, Relaxed);
-            !is_cancelled
-        };
-        let notes: Vec<_> = std::thread::scope(|scope| {
-            let (sender, receiver) = mpsc::channel();
-            for _ in 1..threads {
-                let (sender, plan) = (sender.clone(), &plan);
-                // If the host refuses a thread, the others take its share.
-                drop(
-                    std::thread::Builder::new()
-                        .spawn_scoped(scope, move || sender.send(work(grid, plan, None)).is_ok()),
-                );
-            }
-            drop(sender);
-            let mut notes = vec![work(grid, &plan, Some(&mut report))];
-            loop {
-                match receiver.recv_timeout(Duration::from_millis(5)) {
-                    Ok(more) => notes.push(more),
-                    Err(mpsc::RecvTimeoutError::Timeout) => drop(report()),
-                    Err(mpsc::RecvTimeoutError::Disconnected) => {
-                        return notes.into_iter().flatten().collect();
-                    }
-                }
-            }
         });
-        let holds = !plan.is_abandoned.load(Relaxed) && footprint::are_independent(&notes);
+        let holds = !plan.is_abandoned.load(Relaxed) && footprint::are_independent(&results);
         if holds {
-            footprint::apply_atomics(&notes);
-            self.changed_elsewhere.extend(notes.iter().flat_map(|notes| notes.changed_regions()));
+            footprint::apply_atomics(&results, &grid.memory());
+            self.changed_elsewhere.extend(results.iter().flat_map(|result| result.changed_regions()));
         } else {
-            notes.iter().for_each(|notes| notes.undo.restore());
+            results.iter().for_each(|result| result.undo.restore(&grid.memory()));
         }
-        self.session.progress.blocks_done = before + if holds { count } else { 0 };
+        self.launch.progress.blocks_done = before + if holds { count } else { 0 };
         if is_cancelled { fail(SimulatorError::Cancelled) } else { Ok(holds) }
     }
 }

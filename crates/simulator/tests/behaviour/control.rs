@@ -11,6 +11,9 @@ fn any_number_of_threads_gives_the_results_and_findings_of_one() {
     const WORDS: usize = 1 << 18;
     for body in [
         "out[i] += in[i] * 3;",
+        "((char*)out)[i] += in[i]; ((short*)out)[WORDS + (i ^ 33)] = ((char*)out)[i];",
+        "((char*)out)[i * 40503u % WORDS] += in[i];",
+        "if (i < WORDS / 2) ((uint2*)out)[i] = {in[i], ((uint2*)out)[i].x + 1};",
         "atomicAdd(out + in[i] % 64, 1); atomicMax(out + 64, in[i]); atomicAdd((float*)out + 65, in[i] * 1e-9f);",
         "out[1 + atomicAdd(out, 1) % 1000 * 200 + i / 1000 % 200] = 1;",
         "out[i] = in[i] + (i > 100000 ? out[i - 100000] : 0);",
@@ -18,7 +21,7 @@ fn any_number_of_threads_gives_the_results_and_findings_of_one() {
         "if (i < 9 || i > 99999) atomicAdd(out, 1); if (i == 200000) out[1] = out[0];",
         "out[i == 150000 ? 1 << 20 : i] = in[i];",
     ] {
-        let program = kernel("", body).optimised;
+        let program = kernel(&format!("#define WORDS {WORDS}"), body).optimised;
         for checks in [true, false] {
             let [one, several] = [1, 4].map(|threads| {
                 let mut bench = Bench::with(

@@ -7,6 +7,7 @@ mod bugs;
 mod control;
 mod correct;
 mod damaged;
+mod observers;
 
 use harness::Builds;
 

@@ -8,7 +8,8 @@ use warpbook_model::profile::{Counts, Profile};
 use warpbook_model::{DataType, DeviceAddress, Dim3, Finding, Place, Scalar, Shape};
 use warpbook_ptx::debug::DebugInfo;
 use warpbook_simulator::{
-    BoundProgram, Config, LaunchRequest, Outcome, Program, Rehearsal, Simulator, Unwatched,
+    BoundProgram, Config, LaunchRequest, Machine, ObserverSet, Outcome, Program, Rehearsal, Simulator,
+    Unwatched,
 };
 
 pub static TOOLKIT: LazyLock<Toolkit> = LazyLock::new(|| Toolkit::find(None).expect("the CUDA toolkit"));
@@ -84,6 +85,18 @@ impl Bench {
     pub fn launch(&mut self, program: &Arc<Program>, checks: bool) -> Outcome {
         let module = self.simulator.load(program, &[]).unwrap();
         self.launching(|bench, launch| bench.simulator.launch(module, launch, checks, &mut bench.printed))
+    }
+
+    pub fn with_machine<T>(
+        &mut self,
+        program: &Arc<Program>,
+        observers: ObserverSet,
+        run: impl FnOnce(Machine) -> T,
+    ) -> T {
+        let module = self.simulator.load(program, &[]).unwrap();
+        self.launching(|bench, launch| {
+            run(bench.simulator.start(module, launch, observers, &mut bench.printed))
+        })
     }
 
     pub fn rehearse(&mut self, program: &Arc<Program>, budget: Option<u64>) -> Rehearsal {

@@ -27,14 +27,14 @@ pub fn logic(b: &mut Builder) -> Lowered {
             }
         };
     }
-    let (kernel, flow) = match opcode {
+    let (lane_loop, flow) = match opcode {
         "and" => (either_width!(|a, b| a & b), Flow::And),
         "or" => (either_width!(|a, b| a | b), Flow::Or),
         "xor" => (either_width!(|a, b| a ^ b), Flow::Bitwise),
         "not" => (either_width!(|a| !a), Flow::Bitwise),
         _ => return b.lanewise(Flow::Arithmetic, to, &from, move |[a, ..]| (a & ones(of.bits) == 0).into()),
     };
-    b.vector(kernel, flow, to, &from)
+    b.vector(lane_loop, flow, to, &from)
 }
 
 pub fn lookup(b: &mut Builder) -> Lowered {
@@ -60,7 +60,7 @@ pub fn shift(b: &mut Builder) -> Lowered {
     let (of, is_left) = (scalar_type(b)?, b.instruction.opcode() == "shl");
     let (to, from) = (b.target(of)?, [b.source(1, of)?, b.source(2, B32)?]);
     let is_short = b.known_bits(from[1]).is_some_and(|by| (1..32).contains(&by));
-    let kernel = match (is_left, of.bits, of.is_signed()) {
+    let lane_loop = match (is_left, of.bits, of.is_signed()) {
         (true, ..=32, _) => vector!(|a: u32, by: u32| -> u32 { a.unbounded_shl(by) }),
         (false, 32, false) => vector!(|a: u32, by: u32| -> u32 { a.unbounded_shr(by) }),
         (false, 32, true) => vector!(|a: i32, by: u32| -> i32 { a >> by.min(31) }),
@@ -75,7 +75,7 @@ pub fn shift(b: &mut Builder) -> Lowered {
         (false, 64, true) => vector!(|a: i64, by: u32| -> i64 { a >> by.min(63) }),
         _ => return Err(UNSUPPORTED),
     };
-    b.vector(kernel, Flow::Rearrange(1), to, &from)
+    b.vector(lane_loop, Flow::Rearrange(1), to, &from)
 }
 
 pub fn funnel_shift(b: &mut Builder) -> Lowered {

@@ -37,7 +37,7 @@ const COMPARISONS: [(&str, u8); 18] = [
     ("nan", UNORDERED),
 ];
 
-/// A kernel for a comparison that does not hold for "greater" without holding for "less".
+/// A loop for a comparison that does not hold for "greater" without holding for "less".
 #[allow(clippy::neg_cmp_op_on_partial_ord, reason = "the negation is what makes a comparison hold for a NaN")]
 fn vectorised(holds: u8, of: Type) -> Option<LaneLoop> {
     macro_rules! ordered {
@@ -94,8 +94,8 @@ fn compare_into(
         return compare_into(b, to, holds ^ (LESS | GREATER), of, [from[1], from[0]], shift);
     }
     let finish = Finish::new(b, Format::of(of));
-    if let Some(kernel) = vectorised(holds, of).filter(|_| !finish.flushes) {
-        return b.vector(kernel, Flow::Arithmetic, to, &from);
+    if let Some(lane_loop) = vectorised(holds, of).filter(|_| !finish.flushes) {
+        return b.vector(lane_loop, Flow::Arithmetic, to, &from);
     }
     b.lanewise(Flow::Arithmetic, to, &from, move |raw| {
         let [a, b, ..] = raw.map(|raw| raw >> shift & ones(of.bits));
@@ -137,9 +137,9 @@ pub fn compare(b: &mut Builder) -> Lowered {
         true => compare_into(b, outcomes[1], holds, of, from, 16)?,
         false => b.vector(vector!(|a: u32| -> u32 { !a }), Flow::Bitwise, outcomes[1], &outcomes[..1])?,
     }
-    if let Some((kernel, flow)) = combination {
+    if let Some((lane_loop, flow)) = combination {
         let other = b.source(3, PREDICATE)?;
-        outcomes.iter().try_for_each(|&outcome| b.vector(kernel, flow, outcome, &[outcome, other]))?;
+        outcomes.iter().try_for_each(|&outcome| b.vector(lane_loop, flow, outcome, &[outcome, other]))?;
     }
     if result == PREDICATE {
         b.copy(to, outcomes[0])?;
@@ -166,12 +166,12 @@ pub fn select(b: &mut Builder) -> Lowered {
         }
     };
     let (to, from) = (b.target(of)?, [b.source(1, of)?, b.source(2, of)?, choice]);
-    let kernel = match to.words {
+    let lane_loop = match to.words {
         1 => vector!(|a: u32, b: u32, first: bool| -> u32 { if first { a } else { b } }),
         2 => vector!(|a: Halves, b: Halves, first: bool| -> Halves {
             Halves { low: if first { a.low } else { b.low }, high: if first { a.high } else { b.high } }
         }),
         _ => return Err(UNSUPPORTED),
     };
-    b.vector(kernel, Flow::Select, to, &from)
+    b.vector(lane_loop, Flow::Select, to, &from)
 }

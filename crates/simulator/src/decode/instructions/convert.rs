@@ -148,8 +148,8 @@ pub fn convert(b: &mut Builder) -> Lowered {
         b.extend(extended, from[0], source)?;
         return b.extend(to, extended, result);
     }
-    if let Some(kernel) = vectorised(&b.instruction.name).filter(|_| to.words == words(result)) {
-        return b.vector(kernel, Arithmetic, to, &from);
+    if let Some(lane_loop) = vectorised(&b.instruction.name).filter(|_| to.words == words(result)) {
+        return b.vector(lane_loop, Arithmetic, to, &from);
     }
     let element = element(b, to_kind, from_kind);
     b.lanewise(Arithmetic, to, &from, move |[a, b, ..]| {

@@ -121,8 +121,8 @@ fn contract(b: &mut Builder, of: Type, from: &[Value]) -> Lowered<bool> {
             }
         };
     }
-    let (kernel, to) = (if of.bits == 32 { for_type!(f32) } else { for_type!(f64) }, b.target(of)?);
-    b.vector(kernel, Arithmetic, to, &[x, y, other]).map(|()| true)
+    let (lane_loop, to) = (if of.bits == 32 { for_type!(f32) } else { for_type!(f64) }, b.target(of)?);
+    b.vector(lane_loop, Arithmetic, to, &[x, y, other]).map(|()| true)
 }
 
 pub fn arithmetic(b: &mut Builder) -> Lowered {
@@ -138,10 +138,11 @@ pub fn arithmetic(b: &mut Builder) -> Lowered {
     if may_fuse && matches!(opcode, "add" | "sub") && contract(b, of, &from)? {
         return Ok(());
     }
-    if let Some(kernel) = vectorised(opcode, finish.format).filter(|_| finish.is_plain() && !b.has("approx"))
+    if let Some(lane_loop) =
+        vectorised(opcode, finish.format).filter(|_| finish.is_plain() && !b.has("approx"))
     {
         let to = b.target(of)?;
-        b.vector(kernel, Arithmetic, to, &from)?;
+        b.vector(lane_loop, Arithmetic, to, &from)?;
         if may_fuse && opcode == "mul" && !from.contains(&to) {
             b.products.push([to, from[0], from[1]]);
         }
@@ -175,7 +176,7 @@ pub fn extreme(b: &mut Builder) -> Lowered {
     let from = b.sources(2, of)?;
     if finish.format == Format::Single && b.instruction.modifiers().count() == 1 {
         // Equal values differ at most in the sign of a zero.
-        let kernel = match larger {
+        let lane_loop = match larger {
             true => vector!(|a: f32, b: f32| -> f32 {
                 if a == b { f32::from_bits(a.to_bits() & b.to_bits()) } else { a.max(b) }
             }),
@@ -184,7 +185,7 @@ pub fn extreme(b: &mut Builder) -> Lowered {
             }),
         };
         let to = b.target(of)?;
-        return b.vector(kernel, Arithmetic, to, &from);
+        return b.vector(lane_loop, Arithmetic, to, &from);
     }
     each_element(b, of, &from, move |[a, b, ..]| {
         let (a, b) = (finish.read(a), finish.read(b));
@@ -204,7 +205,7 @@ pub fn sign(b: &mut Builder) -> Lowered {
     let [of] = b.types()?;
     let (opcode, finish) = (b.instruction.opcode(), Finish::new(b, Format::of(of)));
     let (to, from) = (b.target(of)?, b.sources(1 + usize::from(opcode == "copysign"), of)?);
-    let kernel = match (opcode, finish.format) {
+    let lane_loop = match (opcode, finish.format) {
         ("copysign", Format::Double) => vector!(|sign: Halves, a: Halves| -> Halves {
             Halves { high: sign.high & 1 << 31 | a.high & !0 >> 1, ..a }
         }),
@@ -219,7 +220,7 @@ pub fn sign(b: &mut Builder) -> Lowered {
             });
         }
     };
-    b.vector(kernel, Flow::Arithmetic, to, &from)
+    b.vector(lane_loop, Flow::Arithmetic, to, &from)
 }
 
 pub fn function(b: &mut Builder) -> Lowered {
@@ -227,9 +228,9 @@ pub fn function(b: &mut Builder) -> Lowered {
     let [of] = b.types()?;
     let (opcode, finish) = (b.instruction.opcode(), Finish::new(b, Format::of(of)));
     let from = b.sources(1, of)?;
-    if let Some(kernel) = vectorised(opcode, finish.format).filter(|_| finish.is_plain()) {
+    if let Some(lane_loop) = vectorised(opcode, finish.format).filter(|_| finish.is_plain()) {
         let to = b.target(of)?;
-        return b.vector(kernel, Arithmetic, to, &from);
+        return b.vector(lane_loop, Arithmetic, to, &from);
     }
     let function: fn(Format, f64, Rounding) -> f64 = match opcode {
         "rcp" => |format, a, rounding| format.divide(1.0, a, rounding),

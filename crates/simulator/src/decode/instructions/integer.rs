@@ -1,6 +1,7 @@
 //! Integer arithmetic.
 
 use crate::code::Flow::Arithmetic;
+use crate::code::{Division, Op};
 use crate::decode::builder::Builder;
 use crate::decode::operands::{B32, number, ones, saturate};
 use crate::decode::{Lowered, UNSUPPORTED};
@@ -57,9 +58,15 @@ pub fn arithmetic(b: &mut Builder) -> Lowered {
         _ => (3, |a, b, c| (a - b).abs() + c),
     };
     let from = b.sources(count, of)?;
+    if matches!(opcode, "div" | "rem")
+        && b.is_debug_build()
+        && b.known_bits(from[1]).is_none_or(|divisor| divisor == 0)
+    {
+        b.emit(Op::Dividing(Division { divisor: from[1], bits: of.bits, is_remainder: opcode == "rem" }));
+    }
     let (saturates, rectifies) = (b.has("sat"), b.has("relu"));
-    if let Some(kernel) = vectorised(opcode, of).filter(|_| !(saturates || rectifies || of.paired)) {
-        return b.vector(kernel, Arithmetic, to, &from);
+    if let Some(lane_loop) = vectorised(opcode, of).filter(|_| !(saturates || rectifies || of.paired)) {
+        return b.vector(lane_loop, Arithmetic, to, &from);
     }
     b.lanewise(Arithmetic, to, &from, move |raw| {
         let element = |shift: u32| {
@@ -82,7 +89,7 @@ fn multiply_wide(b: &mut Builder, to: Value, from: &[Value], signed: bool) -> Lo
     if let Some(factor) =
         b.known_bits(from[1]).filter(|factor| factor.is_power_of_two() && (2..1 << 31).contains(factor))
     {
-        let kernel = match signed {
+        let lane_loop = match signed {
             true => vector!(|a: i32, by: u32| -> Halves {
                 Halves { low: (a as u32).wrapping_shl(by), high: a.wrapping_shr(by.wrapping_neg()) as u32 }
             }),
@@ -91,13 +98,13 @@ fn multiply_wide(b: &mut Builder, to: Value, from: &[Value], signed: bool) -> Lo
             }),
         };
         let by = b.bits(factor.ilog2().into(), 1);
-        return b.vector(kernel, Arithmetic, to, &[from[0], by]);
+        return b.vector(lane_loop, Arithmetic, to, &[from[0], by]);
     }
-    let kernel = match signed {
+    let lane_loop = match signed {
         true => vector!(|a: i32, b: i32| -> i64 { i64::from(a) * i64::from(b) }),
         false => vector!(|a: u32, b: u32| -> u64 { u64::from(a) * u64::from(b) }),
     };
-    b.vector(kernel, Arithmetic, to, from)
+    b.vector(lane_loop, Arithmetic, to, from)
 }
 
 pub fn multiply(b: &mut Builder) -> Lowered {
@@ -114,7 +121,7 @@ pub fn multiply(b: &mut Builder) -> Lowered {
     if adds {
         from.push(b.source(3, result)?);
     }
-    let kernel = match (opcode, of.bits, is_high, is_wide) {
+    let lane_loop = match (opcode, of.bits, is_high, is_wide) {
         ("mul", 16 | 32, false, false) => vector!(|a: u32, b: u32| -> u32 { a.wrapping_mul(b) }),
         ("mad", 16 | 32, false, false) => {
             vector!(|a: u32, b: u32, c: u32| -> u32 { a.wrapping_mul(b).wrapping_add(c) })
@@ -145,7 +152,7 @@ pub fn multiply(b: &mut Builder) -> Lowered {
             });
         }
     };
-    b.vector(kernel, Arithmetic, to, &from)
+    b.vector(lane_loop, Arithmetic, to, &from)
 }
 
 /// `add.cc`, `addc` and their kin. As in the hardware, the flag of a subtraction is set when there is no borrow.

@@ -1,15 +1,10 @@
 //! Runs launches on a copy of a device's memory, and counts what they do.
 
-mod cost;
-mod counter;
-
-pub(crate) use counter::Counter;
-
-use crate::execute::{LaunchState, Stop};
+use crate::execute::Stop;
 use crate::loaded::LoadedProgram;
 use crate::memory::{Memory, Owner};
 use crate::rehearsal::MemoryCopy;
-use crate::{BoundProgram, LaunchRequest, MemoryView, Monitor, Outcome};
+use crate::{BoundProgram, LaunchRequest, MemoryView, Monitor, ObserverSet, Outcome};
 use std::sync::Arc;
 use warpbook_model::profile::Profile;
 
@@ -48,27 +43,25 @@ impl Inspection {
             .iter()
             .copied()
             .find(|&index| Arc::ptr_eq(&self.modules[index as usize].program, bound.program));
-        let mut stage = MemoryCopy {
+        let mut copy = MemoryCopy {
             view,
             memory: std::mem::take(&mut self.memory),
             modules: std::mem::take(&mut self.modules),
         };
+        let observers = ObserverSet { counts: true, ..ObserverSet::default() };
         // A block that has begun may finish.
-        let mut session = LaunchState::on_copy(monitor, view, Some(budget.saturating_mul(2)));
-        (session.counter, session.admission_limit) = (Some(Box::default()), budget);
+        let mut state = copy.new_launch(monitor, observers, budget.saturating_mul(2));
+        state.admission_limit = budget;
         let result = match loaded
-            .map_or_else(|| stage.load(bound).inspect(|&index| self.own_modules.push(index)), Ok)
+            .map_or_else(|| copy.load(bound).inspect(|&index| self.own_modules.push(index)), Ok)
         {
-            Ok(module) => stage.launch(&mut session, module, launch, false),
+            Ok(module) => copy.run(&mut state, module, launch, observers),
             Err(error) => Err(Box::new(Stop::Error(error))),
         };
-        (self.memory, self.modules) = (stage.memory, stage.modules);
+        (self.memory, self.modules) = (copy.memory, copy.modules);
         match result {
-            Err(stop) if !matches!(*stop, Stop::OutOfBudget) => Err(session.outcome(Some(stop))),
-            _ => {
-                let blocks_run = session.progress.blocks_done.clamp(1, launch.shape.grid.volume());
-                Ok(session.counter.unwrap_or_default().finish(launch, blocks_run, result.is_err()))
-            }
+            Err(stop) if !matches!(*stop, Stop::OutOfBudget) => Err(state.outcome(Some(stop))),
+            _ => state.take_profile(launch, result.is_err()).ok_or_else(|| state.outcome(None)),
         }
     }
 }

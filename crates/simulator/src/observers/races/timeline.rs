@@ -13,7 +13,7 @@ use super::shadow::{Kind, Record};
 use crate::code::Scope;
 use crate::lanes::{LaneMask, WARP, lanes};
 use rustc_hash::FxHashMap;
-use std::rc::Rc;
+use std::sync::Arc;
 
 const MAX_KNOWN: usize = 64;
 const MAX_SEARCH: usize = 4096;
@@ -67,7 +67,7 @@ struct WarpOrder {
     partly_synced: u64,
     /// After syncs of only some: lane `a` knows what lane `b` did before `pairs[a][b]`.
     pairs: Option<Box<[[u64; WARP]; WARP]>>,
-    known: Option<Rc<Knowledge>>,
+    known: Option<Arc<Knowledge>>,
     /// Whether it has stored no plain data since its latest fence.
     is_fenced: bool,
 }
@@ -95,8 +95,8 @@ impl BlockOrder {
         warp.known.is_none() && warp.partly_synced < self.barrier
     }
 
-    pub fn has_device_fence(&self) -> bool {
-        self.fences[Scope::Device as usize] > 0
+    pub fn has_fence(&self, scope: Scope) -> bool {
+        self.fences[scope as usize] > 0
     }
 
     pub fn note_plain_store(&mut self, warp: u32) {
@@ -180,7 +180,7 @@ impl Timeline {
             pooled.horizon = pooled.horizon.max(known.horizon);
             known.logs.iter().for_each(|&(log, tick)| pooled.learn(log, tick));
         }
-        let pooled = (!pooled.logs.is_empty()).then(|| Rc::new(pooled));
+        let pooled = (!pooled.logs.is_empty()).then(|| Arc::new(pooled));
         order.warps.iter_mut().for_each(|warp| warp.known.clone_from(&pooled));
     }
 
@@ -207,21 +207,17 @@ impl Timeline {
 
     pub fn acquire(&mut self, order: &mut BlockOrder, warp: u32, signal: Signal) {
         if let Some(&log) = self.signals.get(&signal) {
-            Rc::make_mut(order.warps[warp as usize].known.get_or_insert_default()).learn(log, self.now);
+            Arc::make_mut(order.warps[warp as usize].known.get_or_insert_default()).learn(log, self.now);
         }
     }
 
-    /// Does nothing unless the block has passed a fence.
     pub fn release(&mut self, order: &BlockOrder, thread: u32, signal: Signal) {
-        self.has_atomics = true;
-        if order.fences[Scope::Block as usize] > 0 {
-            let synced = order.warps[thread as usize / WARP].partly_synced;
-            self.log(
-                order,
-                signal,
-                Release { tick: 0, thread, fences: order.fences, barrier: order.barrier, synced },
-            );
-        }
+        let synced = order.warps[thread as usize / WARP].partly_synced;
+        self.log(
+            order,
+            signal,
+            Release { tick: 0, thread, fences: order.fences, barrier: order.barrier, synced },
+        );
     }
 
     /// A warp's arrival at a named barrier.

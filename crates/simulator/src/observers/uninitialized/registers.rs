@@ -3,9 +3,11 @@
 //! Copying is harmless, so that a struct's padding is never reported. A warp pays for this only once it has loaded
 //! something uninitialised.
 
+use super::Uninitialized;
 use crate::code::{Compute, Exchange, Flow, Op};
-use crate::execute::Running;
-use crate::lanes::{LaneMask, Reg, Registers, Row, Value, all};
+use crate::diagnose::Subject;
+use crate::execute::{Frame, Running};
+use crate::lanes::{LaneMask, Reg, Registers, Row, Value, all, lanes};
 use warpbook_model::finding::GarbageUse;
 
 /// What is uninitialised in one row.
@@ -34,6 +36,8 @@ impl Mark {
 #[derive(Default)]
 pub struct Taint {
     areas: [Vec<Option<Box<Mark>>>; 2],
+    /// The mark of the value that each lane brought to its latest shuffle.
+    shuffled: Mark,
 }
 
 impl Taint {
@@ -53,81 +57,125 @@ impl Taint {
             area[row] = None;
         }
     }
-
-    /// Follows an argument or a result from one row of the warp's frames, or from a constant, to another.
-    pub fn pass(&mut self, from: Option<usize>, to: usize, active: &Row) {
-        let mark = from.and_then(|row| self.get(false, row)).copied();
-        self.set(false, to, mark.as_ref(), active);
-    }
 }
 
-impl Running<'_, '_, '_, '_> {
-    fn taint_row(&self, reg: Reg) -> usize {
-        reg.row() + if reg.is_common() { 0 } else { self.path.frame.first_row as usize }
+/// The row of a register in the frames of its warp, or in the common area.
+fn row_in(frame: &Frame, reg: Reg) -> usize {
+    reg.row() + if reg.is_common() { 0 } else { frame.first_row as usize }
+}
+
+impl Uninitialized {
+    #[inline(always)]
+    pub(super) fn mark(&self, at: &Running, reg: Reg) -> Option<&Mark> {
+        self.taint(at)?.get(reg.is_common(), row_in(&at.path.frame, reg))
     }
 
-    pub fn mark(&self, reg: Reg) -> Option<&Mark> {
-        self.warp.taint.as_ref()?.get(reg.is_common(), self.taint_row(reg))
-    }
-
-    pub(super) fn set_mark(&mut self, reg: Reg, mark: Option<&Mark>, mask: LaneMask) {
-        if mark.is_some() || self.warp.taint.is_some() {
-            let row = self.taint_row(reg);
-            self.warp.taint.get_or_insert_default().set(reg.is_common(), row, mark, &Row::of_mask(mask));
+    pub(super) fn set_mark(&mut self, at: &Running, reg: Reg, mark: Option<&Mark>, mask: LaneMask) {
+        if mark.is_some() || self.taint(at).is_some() {
+            at.warp.watch_ops();
+            let taint = self.warp(at).taint.get_or_insert_default();
+            taint.set(reg.is_common(), row_in(&at.path.frame, reg), mark, &Row::of_mask(mask));
         }
     }
 
-    pub fn clear_taint(&mut self, value: Value) {
-        value.regs().for_each(|reg| self.set_mark(reg, None, self.path.mask));
+    pub(super) fn clear(&mut self, at: &Running, value: Value) {
+        value.regs().for_each(|reg| self.set_mark(at, reg, None, at.path.mask));
+    }
+
+    /// Follows arguments or results from the running frame to another.
+    pub(super) fn pass(&mut self, at: &Running, from: &[Value], to: &[Value], frame: &Frame) {
+        let Some(taint) = &mut self.warp(at).taint else { return };
+        for (source, target) in from.iter().zip(to).flat_map(|(from, to)| from.regs().zip(to.regs())) {
+            let mark =
+                taint.get(false, row_in(&at.path.frame, source)).filter(|_| !source.is_common()).copied();
+            taint.set(false, row_in(frame, target), mark.as_ref(), &Row::of_mask(at.path.mask));
+        }
+    }
+
+    fn require(&self, at: &Running, value: Value, used: GarbageUse) {
+        value.regs().take(1).for_each(|reg| self.require_bits(at, reg, !0, used));
+    }
+
+    fn require_bits(&self, at: &Running, reg: Reg, bits: u32, used: GarbageUse) {
+        if let Some(mark) = self.mark(at, reg) {
+            self.report(at, mark, at.path.mask & Row::select(|lane| mark.bits[lane] & bits != 0), used);
+        }
+    }
+
+    pub(super) fn taint_unset_variable(&mut self, at: &Running, to: Value) {
+        let mut mark = Mark { bits: Row::splat(!0), origins: Row::ZERO };
+        lanes(at.path.mask)
+            .for_each(|lane| mark.origins[lane] = self.new_origin(at, lane, Subject::Variable));
+        to.regs().for_each(|reg| self.set_mark(at, reg, Some(&mark), at.path.mask));
+    }
+
+    pub(super) fn shuffled(&mut self, at: &Running, to: Reg, sources: &Row, stray: LaneMask) {
+        let moved = |row: &Row| Row::from_fn(|lane| row[sources[lane] as usize]);
+        let mut mark = match self.taint(at).map(|taint| &taint.shuffled) {
+            Some(shuffled) => Mark { bits: moved(&shuffled.bits), origins: moved(&shuffled.origins) },
+            None if stray == 0 => return,
+            None => Mark::default(),
+        };
+        for lane in lanes(stray) {
+            (mark.bits[lane], mark.origins[lane]) =
+                (!0, self.new_origin(at, lane, Subject::AbsentLane(sources[lane])));
+        }
+        self.set_mark(at, to, Some(&mark), at.path.mask);
     }
 
     /// Called before each op of a warp that has marks.
-    pub fn follow_taint(&mut self, op: &Op) {
+    #[inline(never)]
+    pub(super) fn follow(&mut self, at: &Running, op: &Op) {
         match op {
-            Op::Compute(op) => self.follow_computation(op),
-            Op::Load(access) | Op::Store(access) => self.require(access.address, GarbageUse::Address),
+            Op::Compute(op) => self.follow_computation(at, op),
+            Op::Load(access) | Op::Store(access) => self.require(at, access.address, GarbageUse::Address),
             Op::Atomic(op) => {
-                self.require(op.access.address, GarbageUse::Address);
+                self.require(at, op.access.address, GarbageUse::Address);
                 for &reg in &op.access.data[..op.access.words()] {
                     self.require_bits(
+                        at,
                         reg,
                         if op.access.bytes == 2 { 0xFFFF } else { !0 },
                         GarbageUse::Atomic,
                     );
                 }
-                self.clear_taint(op.to);
+                self.clear(at, op.to);
             }
             Op::Branch { predicate: value, .. } | Op::Switch { index: value, .. } => {
-                self.require(*value, GarbageUse::Branch)
+                self.require(at, *value, GarbageUse::Branch)
             }
-            Op::Special(to, _) | Op::LocalAddress { to, .. } => self.clear_taint(*to),
+            Op::Special(to, _) | Op::LocalAddress { to, .. } => self.clear(at, *to),
             Op::Barrier(op) => {
-                self.require(op.predicate, GarbageUse::Branch);
-                self.clear_taint(op.to);
+                self.require(at, op.predicate, GarbageUse::Branch);
+                self.clear(at, op.to);
             }
             Op::Collective(op) => {
                 use Exchange::{ShuffleDown, ShuffleIndex, ShuffleUp, ShuffleXor};
-                self.clear_taint(op.predicate);
+                self.clear(at, op.predicate);
                 if !matches!(op.exchange, ShuffleUp | ShuffleDown | ShuffleXor | ShuffleIndex) {
-                    self.clear_taint(op.to);
+                    return self.clear(at, op.to);
+                }
+                let mark = self.mark(at, op.from[0].reg).copied().unwrap_or_default();
+                if let Some(taint) = &mut self.warp(at).taint {
+                    taint.shuffled.blend(&mark, &Row::of_mask(at.path.mask));
                 }
             }
-            Op::Call(call) => call.results.iter().for_each(|&value| self.clear_taint(value)),
-            Op::Matrix(op) => op.fragments[3].values.iter().for_each(|&value| self.clear_taint(value)),
+            Op::Call(call) => call.results.iter().for_each(|&value| self.clear(at, value)),
+            Op::Matrix(op) => op.fragments[3].values.iter().for_each(|&value| self.clear(at, value)),
             _ => {}
         }
     }
 
-    fn follow_computation(&mut self, op: &Compute) {
-        if op.from.iter().flat_map(|value| value.regs()).all(|reg| self.mark(reg).is_none()) {
-            return self.clear_taint(op.to);
+    fn follow_computation(&mut self, at: &Running, op: &Compute) {
+        if op.from.iter().flat_map(|value| value.regs()).all(|reg| self.mark(at, reg).is_none()) {
+            return self.clear(at, op.to);
         }
         let (mut values, mut bits) = ([[Row::ZERO; 2]; 4], [[Row::ZERO; 2]; 4]);
         let (mut origins, mut dirty) = ([Row::ZERO; 4], [Row::ZERO; 4]);
         for (index, value) in op.from.iter().enumerate() {
             for (word, reg) in value.regs().enumerate() {
-                values[index][word] = *self.registers.get(reg);
-                if let Some(mark) = self.mark(reg) {
+                values[index][word] = *at.registers.get(reg);
+                if let Some(mark) = self.mark(at, reg) {
                     let is_dirty = Row::from_fn(|lane| all(mark.bits[lane] != 0));
                     bits[index][word] = mark.bits;
                     origins[index].blend(&mark.origins, &is_dirty);
@@ -146,11 +194,11 @@ impl Running<'_, '_, '_, '_> {
             let leading = if op.flow == Flow::Copy { 1 } else { decisive.start };
             let sources =
                 std::array::from_fn(|index| if index < leading { bits[index] } else { values[index] });
-            Registers::compute_aside(op, &sources, self.path.mask)
+            Registers::compute_aside(op, &sources, at.path.mask)
         });
         for (word, reg) in op.to.regs().enumerate() {
             let mut mark = Mark::default();
-            for lane in crate::lanes::lanes(self.path.mask) {
+            for lane in lanes(at.path.mask) {
                 let ([a, b, c], value) = ([0, 1, 2].map(|index| bits[index][word][lane]), |index: usize| {
                     values[index][word][lane]
                 });
@@ -173,7 +221,7 @@ impl Running<'_, '_, '_, '_> {
                     }
                 };
             }
-            self.set_mark(reg, Some(&mark), self.path.mask);
+            self.set_mark(at, reg, Some(&mark), at.path.mask);
         }
     }
 }

@@ -2,11 +2,13 @@
 //!
 //! A cell is as large as the smallest access so far. Each of the three planes is mapped lazily, so an array that
 //! is only written pays for one. Cells of less than a word have their records [packed](super::packed).
+//! Several host threads can keep one shadow, so its records are atomics.
 
 use super::packed::Packed;
 use crate::execute::Action;
-use crate::memory::Bytes;
+use crate::memory::Atomics;
 use std::ops::Range;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -80,7 +82,7 @@ const PLANES: [Plane; 3] = [Plane::Write, Plane::Read, Plane::Spare];
 const WORTH_PACKING: usize = 4096;
 
 enum Records {
-    Whole(Bytes),
+    Whole(Atomics<AtomicU64>),
     Packed(Packed),
 }
 
@@ -95,7 +97,7 @@ impl Shadow {
     /// For shared memory, which is small and where speed counts most.
     pub fn whole(bytes: usize, cell_bytes: u32) -> Option<Self> {
         let cells = bytes.div_ceil(cell_bytes as usize);
-        let records = Records::Whole(Bytes::zeroed(cells.checked_mul(3 * 8)?)?);
+        let records = Records::Whole(Atomics::zeroed(cells.checked_mul(3)?)?);
         Some(Self { records, cells, shift: cell_bytes.ilog2() })
     }
 
@@ -110,6 +112,14 @@ impl Shadow {
     #[inline(always)]
     pub fn is_packed(&self) -> bool {
         matches!(self.records, Records::Packed(_))
+    }
+
+    /// The records of each [`Plane`], unless they are packed.
+    #[inline(always)]
+    pub fn planes(&self) -> Option<[&[AtomicU64]; 3]> {
+        let Records::Whole(records) = &self.records else { return None };
+        let plane = |plane: Plane| &records[plane as usize * self.cells..][..self.cells];
+        Some([plane(Plane::Write), plane(Plane::Read), plane(Plane::Spare)])
     }
 
     /// Whether it can record a warp's access of `size` bytes.
@@ -147,7 +157,7 @@ impl Shadow {
     #[inline(always)]
     pub fn get(&self, plane: Plane, cell: usize) -> Record {
         match &self.records {
-            Records::Whole(records) => Record(records.get(8 * (plane as usize * self.cells + cell))),
+            Records::Whole(records) => Record(records[plane as usize * self.cells + cell].load(Relaxed)),
             Records::Packed(packed) => packed.get(cell)[plane as usize],
         }
     }
@@ -176,7 +186,7 @@ impl Shadow {
     #[inline(always)]
     pub fn set(&self, plane: Plane, cell: usize, record: Record) {
         match &self.records {
-            Records::Whole(records) => records.set(8 * (plane as usize * self.cells + cell), record.0),
+            Records::Whole(records) => records[plane as usize * self.cells + cell].store(record.0, Relaxed),
             Records::Packed(packed) => packed.set(plane, cell, record),
         }
     }

@@ -1,9 +1,13 @@
 //! The observer that counts instructions and requests, line by line and array by array.
 
-use super::cost;
+mod cost;
+
+use super::Observer;
 use crate::LaunchRequest;
 use crate::code::{Access, Op};
-use crate::execute::{self, Home, Reach, Running};
+use crate::execute::{
+    self, ArrayAccess, Backing, BlockEvent, BlockState, Executor, Running, Step, WarpEvent,
+};
 use crate::lanes::{first_lane, lanes};
 use rustc_hash::FxHashMap;
 use warpbook_model::profile::{
@@ -35,8 +39,37 @@ pub struct Counter {
     has_requested: [bool; 2],
 }
 
+impl Observer for Counter {
+    const IS_CHECK: bool = false;
+
+    /// A launch's counts include its children's.
+    fn start_grid(&mut self) {}
+
+    fn fork(&self, _threads: usize) -> Option<Vec<Self>> {
+        None
+    }
+
+    #[inline(always)]
+    fn warp_event(&mut self, at: &Running, event: WarpEvent) -> Step {
+        match event {
+            WarpEvent::Op(op) => self.count_op(at, op),
+            WarpEvent::Access(access) => drop(self.count_request(at, access)),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn block_event(&mut self, _: &Executor, _: &BlockState, event: BlockEvent) -> Step {
+        if let BlockEvent::Started(block) = event {
+            block.warps.iter().for_each(|warp| warp.watch_ops());
+        }
+        Ok(())
+    }
+}
+
 impl Counter {
-    pub(super) fn finish(self, launch: &LaunchRequest, blocks_run: u64, cut_short: bool) -> Profile {
+    pub fn finish(self, launch: &LaunchRequest, blocks_run: u64, cut_short: bool) -> Profile {
         let Self { lines, arrays, trace, is_trace_cut, .. } = self;
         Profile {
             kernel: launch.name.into(),
@@ -99,33 +132,30 @@ fn cost_of(array: &Array, request: &WarpRequest) -> cost::Cost {
     cost_at(array.space, array.address.0, request)
 }
 
-impl Running<'_, '_, '_, '_> {
+impl Counter {
     /// The index of the current line in the profile.
-    fn counted_line(&mut self) -> Option<(&mut Counter, usize)> {
-        let (line, grid) = (self.line(), self.executor.grid);
-        let counter = self.executor.session.counter.as_deref_mut()?;
-        let index = *counter.line_numbers.entry(line).or_insert_with(|| {
+    fn counted_line(&mut self, at: &Running) -> usize {
+        let (line, grid) = (at.line(), at.executor.grid);
+        *self.line_numbers.entry(line).or_insert_with(|| {
             let at = grid.source_line(line).map(|at| SourceLine { column: 0, ..at });
-            counter.lines.iter().position(|known| known.at == at).unwrap_or_else(|| {
-                counter.lines.push(Line { at, counts: Counts::default(), traffic: Vec::new() });
-                counter.lines.len() - 1
+            self.lines.iter().position(|known| known.at == at).unwrap_or_else(|| {
+                self.lines.push(Line { at, counts: Counts::default(), traffic: Vec::new() });
+                self.lines.len() - 1
             })
-        });
-        Some((counter, index))
+        })
     }
 
-    /// Called before each op.
-    pub fn count_op(&mut self, op: &Op) {
-        let (mask, weight) =
-            (self.path.mask, u64::from(self.function.sources[self.path.frame.pc as usize].weight));
-        let value = |value| self.registers.lane(value, first_lane(mask));
-        let parts = |chooser| lanes(mask).any(|lane| self.registers.lane(chooser, lane) != value(chooser));
+    #[inline(never)]
+    fn count_op(&mut self, at: &Running, op: &Op) {
+        let (mask, weight) = (at.path.mask, u64::from(at.function.sources[at.path.frame.pc as usize].weight));
+        let value = |value| at.registers.lane(value, first_lane(mask));
+        let parts = |chooser| lanes(mask).any(|lane| at.registers.lane(chooser, lane) != value(chooser));
         let diverges = matches!(op, Op::Branch { predicate: chooser, is_guard: false, .. } | Op::Switch { index: chooser, .. } if parts(*chooser));
         let opens_barrier =
-            matches!(op, Op::Barrier(barrier) if self.block.barriers.is_vacant(value(barrier.id) as u8));
-        let Some((counter, line)) = self.counted_line() else { return };
-        counter.has_requested = [false; 2];
-        let counts = &mut counter.lines[line].counts;
+            matches!(op, Op::Barrier(barrier) if at.block.barriers.arrived(value(barrier.id) as usize) == 0);
+        let line = self.counted_line(at);
+        self.has_requested = [false; 2];
+        let counts = &mut self.lines[line].counts;
         counts.instructions += weight;
         counts.active_lanes += weight * u64::from(mask.count_ones());
         counts.divergent_branches += u64::from(diverges);
@@ -133,11 +163,11 @@ impl Running<'_, '_, '_, '_> {
         counts.atomics += if matches!(op, Op::Atomic(_)) { mask.count_ones().into() } else { 0 };
     }
 
-    fn new_array(&self, access: &Access, space: Space, start: u64, address: u64) -> Option<Array> {
-        let object = self.executor.element(self.subject(access, address), access.bytes)?;
+    fn new_array(at: &Running, access: &Access, space: Space, start: u64, address: u64) -> Option<Array> {
+        let object = at.executor.element(at.subject(access, address), access.bytes)?;
         let bytes = match space {
             Space::Shared => object.array_bytes,
-            _ => self.executor.grid.memory().region(start)?.allocation.bytes,
+            _ => at.executor.grid.memory().region(start)?.allocation.bytes,
         };
         let data_type = match object.array_type {
             DataType::Array { of, len: 0 } => DataType::Array { len: bytes / of.size().max(1), of },
@@ -164,52 +194,56 @@ impl Running<'_, '_, '_, '_> {
         })
     }
 
-    /// Called for each array that a load, a store or an atomic reaches.
-    pub fn count_request(&mut self, access: &Access, reach: &Reach, action: Action) -> Option<()> {
-        let (grid, first) = (self.executor.grid, first_lane(reach.mask));
-        let address = self.address(access, first);
+    #[inline(never)]
+    fn count_request(
+        &mut self,
+        at: &Running,
+        &ArrayAccess { access, located, action, .. }: &ArrayAccess,
+    ) -> Option<()> {
+        let (grid, first) = (at.executor.grid, first_lane(located.mask));
+        let address = at.address(access, first);
         // An array is known by the generic address of its start, and placed by its address in its own space.
-        let (space, start, origin) = match reach.home {
-            Home::Global(visit) => (
+        let (space, start, origin) = match located.backing {
+            Backing::Global(region) => (
                 if access.is_constant { Space::Constant } else { Space::Global },
-                self.executor.visits[visit].address,
+                at.executor.regions[region].address,
                 0,
             ),
-            Home::Shared => (Space::Shared, reach.origin as u64, reach.origin),
-            Home::Local | Home::Parameters => return None,
+            Backing::Shared => (Space::Shared, located.origin as u64, located.origin),
+            Backing::Local | Backing::Parameters => return None,
         };
-        let key = address - (reach.offset(first) - origin) as u64;
-        let counter = self.executor.session.counter.as_ref()?;
-        let is_new = !counter.array_numbers.contains_key(&key) && counter.arrays.len() < MAX_ARRAYS;
-        let new = is_new.then(|| self.new_array(access, space, start, address)).flatten();
+        let key = address - (located.offset(first) - origin) as u64;
+
+        let is_new = !self.array_numbers.contains_key(&key) && self.arrays.len() < MAX_ARRAYS;
+        let new = is_new.then(|| Self::new_array(at, access, space, start, address)).flatten();
         let mut request = WarpRequest {
             array: 0,
             line: 0,
             instruction: access.id,
             action,
-            block: self.block.index,
-            warp: self.warp.index,
-            phase: self.block.barriers.passes(0),
+            block: at.block.index,
+            warp: at.warp.index,
+            phase: at.block.barriers.passes(0),
             width: access.bytes,
-            lanes: lanes(reach.mask).map(|lane| (lane as u8, (reach.offset(lane) - origin) as u64)).collect(),
+            lanes: lanes(located.mask)
+                .map(|lane| (lane as u8, (located.offset(lane) - origin) as u64))
+                .collect(),
         };
         let first_thread = request
             .block
             .saturating_mul(grid.shape.block.volume())
             .saturating_add((32 * request.warp).into());
-        self.executor.session.instructions += REQUEST_COST;
-        let (counter, line) = self.counted_line()?;
+        at.executor.launch.charge(REQUEST_COST);
+        let line = self.counted_line(at);
         if let Some(array) = new {
-            counter.array_numbers.insert(key, counter.arrays.len());
-            counter.arrays.push(array);
+            self.array_numbers.insert(key, self.arrays.len());
+            self.arrays.push(array);
         }
 
         let cost = cost_at(space, start, &request);
-        let requests = u64::from(!std::mem::replace(
-            &mut counter.has_requested[usize::from(space == Space::Shared)],
-            true,
-        ));
-        let (counts, conflicts) = (&mut counter.lines[line].counts, cost.actual.saturating_sub(cost.least));
+        let requests =
+            u64::from(!std::mem::replace(&mut self.has_requested[usize::from(space == Space::Shared)], true));
+        let (counts, conflicts) = (&mut self.lines[line].counts, cost.actual.saturating_sub(cost.least));
         let totals = match (space, request.action) {
             (Space::Global, Action::Read) => {
                 vec![&mut counts.global_load_requests, &mut counts.global_load_sectors]
@@ -235,8 +269,8 @@ impl Running<'_, '_, '_, '_> {
         };
         totals.into_iter().zip([requests, cost.actual, conflicts]).for_each(|(total, more)| *total += more);
 
-        (request.array, request.line) = (*counter.array_numbers.get(&key)?, line);
-        let array = &mut counter.arrays[request.array];
+        (request.array, request.line) = (*self.array_numbers.get(&key)?, line);
+        let array = &mut self.arrays[request.array];
         for &(lane, offset) in request.lanes.iter().filter(|_| array.stretch > 0) {
             let maps = [(&mut array.readers, Action::Write), (&mut array.writers, Action::Read)];
             for (threads, _) in maps.into_iter().filter(|&(_, other)| request.action != other) {
@@ -244,7 +278,7 @@ impl Running<'_, '_, '_, '_> {
                     .get_or_insert(first_thread.saturating_add(lane.into()));
             }
         }
-        counter.add(request, cost, grid.shape);
+        self.add(request, cost, grid.shape);
         Some(())
     }
 }

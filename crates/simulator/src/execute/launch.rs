@@ -6,10 +6,12 @@
 use super::{Environment, Executor, Grid, Step, Stop, fail, stop};
 use crate::diagnose::Findings;
 use crate::memory::{Memory, Owner, Storage};
-use crate::profile::Counter;
+use crate::observers::Observers;
 use crate::{LaunchRequest, MemoryView, Monitor, Outcome, Progress};
-use std::sync::Arc;
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
 use std::time::{Duration, Instant};
+use warpbook_model::profile::Profile;
 use warpbook_model::{DataType, DeviceAddress, Shape, SimulatorError, SourceLine, Unknowable};
 
 const MONITOR_INTERVAL: Duration = Duration::from_millis(5);
@@ -37,13 +39,15 @@ pub struct LaunchState<'a> {
     last_monitored: Instant,
     pub progress: Progress,
     pub view: Option<&'a dyn MemoryView>,
-    pub findings: Findings,
-    pub instructions: u64,
+    /// Shared with the [`crate::Machine`], which sets its breakpoint between runs.
+    pub observers: Rc<RefCell<Observers>>,
+    pub findings: RefCell<Findings>,
+    /// Warp instructions, with other work counted in.
+    pub instructions: Cell<u64>,
     /// The count of instructions at which to stop.
     pub budget: u64,
     /// The count at which to start no more blocks.
     pub admission_limit: u64,
-    pub counter: Option<Box<Counter>>,
     /// Whether a block was left unfinished for want of budget.
     pub skipped_blocks: bool,
     pub children: Vec<Work>,
@@ -51,36 +55,37 @@ pub struct LaunchState<'a> {
 }
 
 impl<'a> LaunchState<'a> {
-    pub fn new(monitor: &'a mut dyn Monitor) -> Self {
+    pub fn new(monitor: &'a mut dyn Monitor, observers: Observers) -> Self {
         Self {
             monitor,
             last_monitored: Instant::now(),
             progress: Progress { blocks_done: 0, blocks: 0 },
             view: None,
-            findings: Findings::default(),
-            instructions: 0,
+            observers: Rc::new(observers.into()),
+            findings: RefCell::default(),
+            instructions: Cell::new(0),
             budget: u64::MAX,
             admission_limit: u64::MAX,
-            counter: None,
             skipped_blocks: false,
             children: Vec::new(),
             tail_children: Vec::new(),
         }
     }
 
-    pub fn on_copy(monitor: &'a mut dyn Monitor, view: &'a dyn MemoryView, budget: Option<u64>) -> Self {
-        Self { view: Some(view), budget: budget.unwrap_or(u64::MAX), ..Self::new(monitor) }
+    #[inline(always)]
+    pub fn charge(&self, instructions: u64) {
+        self.instructions.update(|count| count + instructions);
     }
 
     pub fn print(&mut self, text: &[u8]) {
-        if self.view.is_none() && !self.findings.has_error() {
+        if self.view.is_none() && !self.findings.borrow().has_error() {
             self.monitor.print(text);
         }
     }
 
     /// Stops a launch that is cancelled or over its budget.
     pub fn check_in(&mut self) -> Step {
-        if self.instructions >= self.budget {
+        if self.instructions.get() >= self.budget {
             return stop(Stop::OutOfBudget);
         }
         if self.last_monitored.elapsed() >= MONITOR_INTERVAL {
@@ -92,19 +97,19 @@ impl<'a> LaunchState<'a> {
         Ok(())
     }
 
-    pub fn launch(
+    pub async fn run(
         &mut self,
-        device: Environment,
+        environment: Environment<'_>,
         memory: &mut Memory,
         module: u32,
-        launch: &LaunchRequest,
+        launch: &LaunchRequest<'_>,
     ) -> Step {
-        let request = request(device, module, launch).or_else(fail)?;
+        let request = request(environment, module, launch).or_else(fail)?;
         self.progress.blocks = request.shape.grid.volume();
         let mut pending = vec![Work::Grid(request)];
         while let Some(work) = pending.pop() {
             match work {
-                Work::Grid(request) => self.run_grid(device, memory, &request)?,
+                Work::Grid(request) => self.run_grid(environment, memory, &request).await?,
                 Work::Free(address, by) => memory.remove(address, by),
                 Work::Fill { to, byte, bytes } => {
                     let (target, offset) = self.open(memory, to, bytes)?;
@@ -125,11 +130,11 @@ impl<'a> LaunchState<'a> {
     }
 
     /// The contents of the region that holds `address`, and where that starts.
-    pub fn storage(&self, memory: &mut Memory, address: u64) -> Step<Option<(Arc<Storage>, DeviceAddress)>> {
+    pub fn storage(&self, memory: &mut Memory, address: u64) -> Step<Option<(Rc<Storage>, DeviceAddress)>> {
         let Some(region) = memory.region_mut(address) else { return Ok(None) };
         let (start, bytes) = (region.allocation.address, region.allocation.bytes);
         if let (None, Some(view)) = (&region.storage, self.view) {
-            region.storage = Storage::lazy_copy(view, start, bytes).map(Arc::new);
+            region.storage = Storage::lazy_copy(view, start, bytes).map(Rc::new);
         }
         match &region.storage {
             Some(storage) => Ok(Some((storage.clone(), start))),
@@ -143,14 +148,14 @@ impl<'a> LaunchState<'a> {
         /// What fetching a page costs, in instructions.
         const PAGE_COST: u64 = 1000;
         match self.view.map(|view| storage.fetch(view, start, offset)) {
-            Some(Ok(true)) => self.instructions += PAGE_COST,
+            Some(Ok(true)) => self.charge(PAGE_COST),
             Some(Err(code)) => return fail(SimulatorError::Unknowable(Unknowable::Unreadable(code))),
             _ => {}
         }
         Ok(())
     }
 
-    fn open(&mut self, memory: &mut Memory, address: u64, bytes: u64) -> Step<(Arc<Storage>, usize)> {
+    fn open(&mut self, memory: &mut Memory, address: u64, bytes: u64) -> Step<(Rc<Storage>, usize)> {
         let found =
             self.storage(memory, address)?.map(|(storage, start)| (storage, start, address - start.0));
         let Some((storage, start, offset)) =
@@ -163,38 +168,53 @@ impl<'a> LaunchState<'a> {
         Ok((storage, offset as usize))
     }
 
-    fn run_grid(&mut self, device: Environment, memory: &mut Memory, request: &PendingGrid) -> Step {
+    async fn run_grid(
+        &mut self,
+        environment: Environment<'_>,
+        memory: &mut Memory,
+        request: &PendingGrid,
+    ) -> Step {
         // What `grid.sync()` expects: a size, and a counter that starts at zero.
         let workspace = request.cooperative.then(|| crate::memory::Bytes::zeroed(8)).flatten();
         let workspace = workspace
             .map(|bytes| memory.add(Storage::initialised(bytes), Owner::Runtime, DataType::Void, None).0);
-        let grid = Grid::new(device, memory, request, workspace.unwrap_or(0))?;
+        let grid = Grid::new(environment, memory, request, workspace.unwrap_or(0))?;
+        self.observers.borrow_mut().start_grid();
         let mut executor = Executor::new(&grid, self);
-        let result = executor.run_grid();
+        let result = executor.run_grid().await;
         let changed = executor.into_changed_regions();
         *memory = grid.into_memory();
-        // Without checks nothing tracks which bytes were written, so all of them may have been.
-        for address in changed.into_iter().filter(|_| !device.checks) {
+        for address in changed.into_iter().filter(|_| !environment.tracks_writes) {
             if let Some(storage) =
-                memory.region_mut(address).and_then(|region| Arc::get_mut(region.storage.as_mut()?))
+                memory.region_mut(address).and_then(|region| Rc::get_mut(region.storage.as_mut()?))
             {
                 storage.written.mark_all();
             }
         }
         workspace.into_iter().for_each(|address| memory.remove(address, None));
-        if self.findings.has_error() { stop(Stop::Ended) } else { result }
+        if self.findings.borrow().has_error() { stop(Stop::Ended) } else { result }
+    }
+
+    /// The counts, if they were taken.
+    pub fn take_profile(&self, launch: &LaunchRequest, was_cut_short: bool) -> Option<Profile> {
+        let blocks_run = self.progress.blocks_done.min(launch.shape.grid.volume()).max(1);
+        Some(self.observers.borrow_mut().counts.take()?.finish(launch, blocks_run, was_cut_short))
     }
 
     pub fn outcome(self, stop: Option<Box<Stop>>) -> Outcome {
-        let (findings, fault) = self.findings.finish();
+        let (findings, fault) = self.findings.into_inner().finish();
         // Any other stop comes with an error finding, or is handled by whoever set the budget.
         let error = fault.or_else(|| if let Stop::Error(error) = *stop? { Some(error) } else { None });
         Outcome { findings, error }
     }
 }
 
-fn request(device: Environment, module: u32, launch: &LaunchRequest) -> Result<PendingGrid, SimulatorError> {
-    let program = device.modules.get(module as usize).map(|module| &module.program);
+fn request(
+    environment: Environment,
+    module: u32,
+    launch: &LaunchRequest,
+) -> Result<PendingGrid, SimulatorError> {
+    let program = environment.modules.get(module as usize).map(|module| &module.program);
     let Some((program, function)) =
         program.and_then(|program| Some((program, program.kernel_index(launch.entry)?)))
     else {
