@@ -39,9 +39,7 @@ fn scatter(bytes: &Bytes, located: &Located, size: u32, word: usize, row: &Row) 
 /// As [`scatter`], and returns the lanes that changed what was there.
 fn scatter_and_compare(bytes: &Bytes, located: &Located, size: u32, word: usize, row: &Row) -> LaneMask {
     fn replace<T: bytemuck::Pod + PartialEq>(bytes: &Bytes, place: usize, value: T) -> bool {
-        let differs = bytes.get::<T>(place) != value;
-        bytes.set(place, value);
-        differs
+        bytes.update(place, |_| value) != value
     }
     lanes(located.mask).fold(0, |changed, lane| {
         let place = located.offset(lane) + word * located.word_stride();

@@ -74,9 +74,11 @@ pub fn updated(update: Update, of: Type, is_global: bool, old: u64, operand: u64
 pub fn modify(bytes: &Bytes, place: usize, size: u32, change: impl FnOnce(u64) -> u64) -> (u64, bool) {
     macro_rules! as_type {
         ($type:ty) => {{
-            let old = bytes.get::<$type>(place);
-            let new = change(old.into()) as $type;
-            bytes.set(place, new);
+            let mut new = 0;
+            let old = bytes.update(place, |old: $type| {
+                new = change(old.into()) as $type;
+                new
+            });
             (old.into(), new != old)
         }};
     }
@@ -96,13 +98,8 @@ impl Running<'_, '_, '_, '_> {
 
     fn announce_atomic(&self, op: &Atomic, located: &Located, changed: LaneMask) -> Step {
         let (access, update) = (&op.access, Some(op.update));
-        self.announce(WarpEvent::Access(&ArrayAccess {
-            access,
-            located,
-            action: Action::Atomic,
-            update,
-            changed,
-        }))
+        let atomic = ArrayAccess { access, located, action: Action::Atomic, update, changed };
+        self.announce(WarpEvent::Access(&atomic))
     }
 
     pub(super) fn atomic(&mut self, op: &Atomic) -> Step {
@@ -116,6 +113,7 @@ impl Running<'_, '_, '_, '_> {
                 return this.announce_atomic(op, located, 0);
             }
             let bytes = located.backing.open(this.executor, this.block, this.warp);
+            let is_global = located.backing != Backing::Shared;
             let (mut old, mut changed) = ([0; WARP], 0);
             if op.update == Update::Add && access.bytes == 4 && !op.element.is_float() {
                 let operands = this.registers.get(access.data[0]);
@@ -128,16 +126,7 @@ impl Running<'_, '_, '_, '_> {
                 for lane in lanes(located.mask) {
                     let (operand, replacement) =
                         (this.atomic_operand(op, lane), this.registers.lane(op.replacement, lane));
-                    let change = |old| {
-                        updated(
-                            op.update,
-                            op.element,
-                            located.backing != Backing::Shared,
-                            old,
-                            operand,
-                            replacement,
-                        )
-                    };
+                    let change = |old| updated(op.update, op.element, is_global, old, operand, replacement);
                     let (value, differs) = modify(bytes, located.offset(lane), access.bytes, change);
                     (old[lane], changed) = (value, changed | u32::from(differs) << lane);
                 }

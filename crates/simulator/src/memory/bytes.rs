@@ -146,6 +146,18 @@ impl Bytes {
         unsafe { self.at(offset, size_of::<T>(), self.writable).cast::<T>().write_unaligned(value) }
     }
 
+    /// Replaces a value, with one bounds check, and returns the old one.
+    #[inline(always)]
+    pub fn update<T: bytemuck::Pod>(&self, offset: usize, change: impl FnOnce(T) -> T) -> T {
+        let place = self.at(offset, size_of::<T>(), self.writable).cast::<T>();
+        // SAFETY: `at` checked the range, what is writable is also readable, and any bytes are a valid `T`.
+        let old = unsafe { place.read_unaligned() };
+        let new = change(old);
+        // SAFETY: as above.
+        unsafe { place.write_unaligned(new) };
+        old
+    }
+
     pub fn fill(&self, offset: usize, len: usize, byte: u8) {
         // SAFETY: `at` checks the range.
         unsafe { self.at(offset, len, self.writable).write_bytes(byte, len) }

@@ -62,10 +62,7 @@ impl Footprint {
     fn note(&mut self, touch: Touch, located: &Located, size: u32, is_row: bool) -> Step {
         let bitmap = allocated(&mut self.bitmaps[touch as usize], self.bytes.div_ceil(256) * 8 + 8)?;
         let set = |offset: usize, words: u64| {
-            bitmap.set(
-                offset / 256 * 8,
-                bitmap.get::<u128>(offset / 256 * 8) | u128::from(words) << (offset / 4 % 64),
-            )
+            bitmap.update(offset / 256 * 8, |bits: u128| bits | u128::from(words) << (offset / 4 % 64));
         };
         if is_row {
             set(located.offset(0), u32::MAX.into());
@@ -73,7 +70,7 @@ impl Footprint {
             // An aligned access never straddles a byte of the bitmap.
             let words = u8::MAX >> (8 - size.div_ceil(4));
             for offset in lanes(located.mask).map(|lane| located.offset(lane)) {
-                bitmap.set(offset / 32, bitmap.get::<u8>(offset / 32) | words << (offset / 4 % 8));
+                bitmap.update(offset / 32, |bits: u8| bits | words << (offset / 4 % 8));
             }
         }
         Ok(())
@@ -134,10 +131,7 @@ impl Speculation {
         let Some(footprint) = &mut self.footprints[index as usize] else { return Ok(()) };
         let totals = allocated(&mut footprint.totals, footprint.bytes)?;
         for lane in lanes(located.mask) {
-            totals.set(
-                located.offset(lane),
-                totals.get::<u32>(located.offset(lane)).wrapping_add(operands[lane]),
-            );
+            totals.update(located.offset(lane), |total: u32| total.wrapping_add(operands[lane]));
         }
         Ok(())
     }
