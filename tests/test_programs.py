@@ -9,7 +9,7 @@ from client import DEVICE, FINDING, PATIENCE, ROOT, Result, warpbook
 
 PROGRAMS = ROOT / "tests/programs"
 MISTAKES = (PROGRAMS / "mistakes.cu").read_text()
-on_simulator = pytest.mark.skipif(DEVICE != "sim", reason="only the simulator checks a program's kernels")
+on_simulator = pytest.mark.skipif(DEVICE != "sim", reason="NVIDIA's runtime has these calls on a GPU")
 
 
 def cell(name):
@@ -90,7 +90,10 @@ def test_the_runtime_does_what_courses_ask_of_it(kernel):
 def test_a_family_of_calls_does_as_the_manual_says(kernel, name):
     (kernel.cwd / "expect.h").write_text((PROGRAMS / "expect.h").read_text())
     result = kernel.run(cell(name))
-    assert (result.stdout, result.findings) == ("0 failures\n", [])
+    assert result.stdout == "0 failures\n"
+    # graphs.cu spoils captures on purpose.
+    spoils = name == "graphs.cu" and DEVICE == "sim"
+    assert {finding["kind"] for finding in result.findings} == ({"invalid-call"} if spoils else set())
 
 
 def test_a_threads_own_default_stream_can_be_captured(kernel):
@@ -120,13 +123,12 @@ def test_thrust_cub_and_child_launches_need_no_flags(kernel):
     assert (result.stdout, result.findings) == ("0 999 499500\nchild 1\n", [])
 
 
-@on_simulator
 @pytest.mark.parametrize(
     ("mistake", "kind", "code"),
     [
         ("bounds", "out-of-bounds", "y[threadIdx.x] = 1"),
         ("erased", "out-of-bounds", "few[i] = i"),
-        ("surface", "out-of-bounds", "surf2Dwrite"),
+        pytest.param("surface", "out-of-bounds", "surf2Dwrite", marks=on_simulator),
         ("launch", "invalid-launch", "fill<<<1, 2048>>>"),
     ],
 )
@@ -166,7 +168,16 @@ def test_a_failed_call_is_an_error_only_if_nothing_looks_at_it(kernel):
     assert (result.reply["status"], result.stdout, result.shown) == ("ok", "Which? too much\n", "")
     result = make(kernel, "null")
     assert result.name == "cudaErrorIllegalAddress"
-    assert (":device sim" in result.shown) == (DEVICE == "gpu")
+    assert [finding["kind"] for finding in result.findings] == ["null-pointer"]
+
+
+@pytest.mark.skipif(DEVICE != "gpu", reason="the simulator knows the line of every fault")
+def test_a_fault_that_no_rehearsal_saw_has_the_line_of_its_launch(kernel):
+    kernel.run(":check off")
+    result = make(kernel, "null")
+    (finding,) = result.findings
+    assert finding["locations"] == [{"cell": result.count, "line": line_of("fill<<<1, 1>>>") + 1}]
+    assert result.name == "cudaErrorIllegalAddress" and ":check on" in result.shown + result.error
 
 
 def test_bad_copies_are_explained(kernel):
@@ -312,7 +323,6 @@ def test_a_pasted_file_builds_with_its_own_lines_and_headers(kernel):
     assert kernel.run("!nvcc pasted/a.cu -run").stdout == "10"
 
 
-@on_simulator
 def test_integer_division_by_zero_in_a_program_is_a_warning(kernel):
     code = """%%cuda
     __global__ void share(int* parts) { int n = threadIdx.x; parts[n] = REST; }

@@ -54,7 +54,7 @@ impl Checklist {
             }
             (other, _) => Err(format!("WARPBOOK_DEVICE is `{other}`. Set it to `gpu` or `sim`, or unset it")),
         };
-        let caps = warpbook_worker::Settings::from_environment().map_err(|failure| failure.message);
+        let caps = warpbook_worker::settings().map_err(|failure| failure.message);
         self.want("GPU", gpu);
         self.need("device", caps.and(device));
     }

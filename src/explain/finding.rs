@@ -1,6 +1,6 @@
 //! A finding in its three forms: text, HTML, and the JSON that outside programs read.
 
-use super::hints::{Topic, advise};
+use super::hints::with_hint;
 use super::{Origin, Report, Sources, Span};
 use crate::output::Bundle;
 use serde_json::{Value, json};
@@ -16,7 +16,7 @@ fn location_json(location: &Location, span: Option<&Span>) -> Option<Value> {
             other => json!({"file": other.to_string(), "line": span.line()}),
         },
         (None, Place::Cuda(at)) => json!({"file": at.file, "line": at.line}),
-        (None, Place::Rust(_)) => return None,
+        (None, Place::Host(_)) => return None,
     })
 }
 
@@ -53,5 +53,6 @@ pub fn finding_bundle(finding: &Finding, sources: &Sources, language: Language) 
     if let Some(cause) = &text.cause {
         json["cause"] = json!(cause);
     }
-    advise(report, Topic::Finding).to_bundle().with(MIME_TYPE, json)
+    let line = report.excerpts.first().map(|(span, _)| span.line_text()).unwrap_or_default();
+    with_hint(report, warpbook_explain::hints::for_finding(finding, &line)).to_bundle().with(MIME_TYPE, json)
 }

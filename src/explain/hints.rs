@@ -1,4 +1,4 @@
-//! Matches errors against `hints.toml`.
+//! Adds hints to a report. What other tools say is matched against `hints.toml`.
 
 use super::Report;
 use regex::Regex;
@@ -12,8 +12,7 @@ pub enum Topic {
     Cuda,
     /// What the compiler of cells explains by itself, and nvcc does not.
     Program,
-    Run,
-    Finding,
+    Panic,
 }
 
 #[derive(Deserialize)]
@@ -38,17 +37,27 @@ fn matches(pattern: &Option<String>, text: &str) -> bool {
 }
 
 /// Adds the first hint that fits, and the lesson that it points to.
-pub fn advise(mut report: Report, topic: Topic) -> Report {
+pub fn advise(report: Report, topic: Topic) -> Report {
     let labels = report.excerpts.iter().map(|(_, label)| label.as_str());
     let labels: Vec<&str> = labels.chain(report.notes.iter().map(|(_, note)| note.as_str())).collect();
     let message = format!("{}: {}\n{}", report.label, report.title, labels.join("\n"));
     let line = report.excerpts.first().map(|(span, _)| span.line_text()).unwrap_or_default();
     let fits =
         |hint: &&Hint| hint.on == topic && matches(&hint.message, &message) && matches(&hint.line, &line);
-    if let Some(Hint { hint, lesson, .. }) = TABLE.hints.iter().find(fits) {
-        report.notes.extend(hint.clone().map(|hint| ("hint", hint)));
-        report.notes.extend(lesson.and_then(crate::lessons::pointer).map(|pointer| ("see", pointer)));
+    match TABLE.hints.iter().find(fits) {
+        Some(Hint { hint, lesson, .. }) => add(report, hint.clone(), *lesson),
+        None => report,
     }
+}
+
+/// Adds the hint for one of warpbook's own findings or errors.
+pub fn with_hint(report: Report, hint: Option<warpbook_explain::hints::Hint>) -> Report {
+    add(report, hint.and_then(|hint| hint.advice).map(String::from), hint.map(|hint| hint.lesson))
+}
+
+fn add(mut report: Report, advice: Option<String>, lesson: Option<u32>) -> Report {
+    report.notes.extend(advice.map(|advice| ("hint", advice)));
+    report.notes.extend(lesson.and_then(crate::lessons::pointer).map(|pointer| ("see", pointer)));
     report
 }
 

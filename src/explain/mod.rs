@@ -10,7 +10,7 @@ mod source;
 
 pub use cuda::{cuda_error, cuda_report, program_report};
 pub use finding::{MIME_TYPE as FINDING_MIME_TYPE, finding_bundle};
-pub use hints::{Topic, advise};
+pub use hints::with_hint;
 pub use report::{Report, without_colours};
 pub use rust::{rust_error, stop_report, unread_report};
 pub use source::{Origin, Source, Sources, Span};

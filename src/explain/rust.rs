@@ -1,6 +1,6 @@
 //! Rust's compile errors, panics and failed calls.
 
-use super::hints::{Topic, advise};
+use super::hints::{Topic, advise, with_hint};
 use super::source::offset_at;
 use super::{Report, Source, Sources, Span};
 use crate::output::CellError;
@@ -10,8 +10,10 @@ use regex::Regex;
 use serde_json::Value;
 use std::rc::Rc;
 use std::sync::LazyLock;
+use warpbook_explain::Language;
+use warpbook_explain::hints::for_failure;
 use warpbook_ipc::cell::{Stop, Unread};
-use warpbook_model::Site;
+use warpbook_model::{Mistake, Site};
 
 /// Takes warpbook's and evcxr's own words out of the compiler's.
 fn tidy(text: &str) -> String {
@@ -132,20 +134,18 @@ pub fn rust_error(error: &Error, cell: &Rc<Source>, rust: &Rewritten, sources: &
     Report::all_into_error(&reports, "RustCompileError")
 }
 
-/// How the prelude starts to say that a result is wrong.
-const DIFFERS: &str = "assert_close failed: ";
-
 /// The name of the error, and its report. An interrupt has none.
 pub fn stop_report(stop: &Stop, sources: &Sources) -> Option<(&'static str, Report)> {
     let span = |site: &Option<Site>| sources.site((*site)?);
     let (name, report) = match stop {
         Stop::Interrupt => return None,
-        Stop::Panic { message, site } => {
+        Stop::Panic { message, site, .. } => {
             ("Panic", Report { label: "panic".into(), ..Report::error(message).at(span(site), "") })
         }
         Stop::Error { message, failure, site, origin } => {
             // A result that differs is no fault of CUDA's, so its error code would only mislead.
-            let message = message.find(DIFFERS).map_or(&message[..], |start| &message[start..]);
+            let differs = failure.as_ref().filter(|failure| failure.mistake == Some(Mistake::WrongResult));
+            let message = differs.map_or(message, |failure| &failure.message);
             let report = match (span(origin), span(site)) {
                 (Some(origin), Some(site)) if origin.line_text() != site.line_text() => {
                     Report::error(message)
@@ -157,7 +157,11 @@ pub fn stop_report(stop: &Stop, sources: &Sources) -> Option<(&'static str, Repo
             (failure.as_ref().map_or("Error", |failure| failure.code.name()), report)
         }
     };
-    Some((name, advise(report, Topic::Run)))
+    let (Stop::Panic { failure: Some(failure), .. } | Stop::Error { failure: Some(failure), .. }) = stop
+    else {
+        return Some((name, advise(report, Topic::Panic)));
+    };
+    Some((name, with_hint(report, for_failure(failure, Language::Rust))))
 }
 
 pub fn unread_report(unread: &Unread, sources: &Sources) -> Report {
@@ -171,5 +175,5 @@ pub fn unread_report(unread: &Unread, sources: &Sources) -> Report {
             "Launches do not wait, so this came to light only at the end of the cell. `synchronize()?` waits sooner.",
         ),
     };
-    advise(report, Topic::Run)
+    with_hint(report, for_failure(&unread.failure, Language::Rust))
 }

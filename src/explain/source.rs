@@ -178,7 +178,7 @@ impl Sources {
     pub fn place(&self, place: &Place) -> Option<Span> {
         match place {
             Place::Cuda(line) => self.cuda(line),
-            Place::Rust(site) => self.site(*site),
+            Place::Host(site) => self.site(*site),
         }
     }
 }

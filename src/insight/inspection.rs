@@ -228,5 +228,13 @@ pub fn caveats(measurement: &Measurement) -> Vec<String> {
     let shared = measurement.timing.as_ref().filter(|timing| timing.was_shared).map(|_| {
         "Another process was using the card, so this time may be too long. `!nvidia-smi` shows which.".into()
     });
-    sampling.chain(shared).chain(measurement.caveats.iter().cloned()).collect()
+    sampling
+        .chain(shared)
+        .chain(
+            measurement
+                .caveats
+                .iter()
+                .map(|it| warpbook_explain::remark(it, warpbook_explain::Language::Rust)),
+        )
+        .collect()
 }

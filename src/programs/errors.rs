@@ -27,7 +27,10 @@ fn of_linker(log: &str, is_simulator: bool) -> impl Iterator<Item = Diagnostic> 
     LINKER.captures_iter(log).map(move |found| {
         let name = found["name"].trim_end_matches("_v2");
         let message = match is_simulator && LIBRARY.is_match(name) {
-            true => format!("`{name}` is not supported on the simulator, which has only the CUDA runtime"),
+            true => format!(
+                "`{name}` is not supported on the simulator, which has only the CUDA runtime. This program needs a \
+                 GPU, and a toolkit that has the library"
+            ),
             false => format!("{} `{name}`", &found["what"]),
         };
         let at = found.name("file").zip(found.name("line").and_then(|line| line.as_str().parse().ok()));

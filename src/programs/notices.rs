@@ -1,26 +1,26 @@
 //! Turns what a running program's server tells into what the learner reads.
 
 use super::unchecked::is_ignored;
-use crate::explain::{Report, Sources, Topic, advise};
-use warpbook_cudart::{FailedCall, Notice, Problem, error_name};
+use crate::explain::{Report, Sources, with_hint};
+use warpbook_api::{FailedCall, Notice, Problem};
+use warpbook_explain::{Language, hints};
 use warpbook_model::{Failure, device};
 
 pub enum Told {
     Device(device::Report),
-    Warning(Report),
     /// With the error's name.
     Error(String, Report),
 }
 
-fn report(is_error: bool, problem: Problem, sources: &Sources) -> Report {
+fn report(problem: Problem, sources: &Sources) -> Report {
     let at = |report: Report, (line, label): &(_, String)| report.at(sources.cuda(line), label);
-    let mut report = problem.lines.iter().fold(Report::new(is_error, problem.message), at);
+    let mut report = problem.lines.iter().fold(Report::error(problem.message), at);
     report.notes.extend((!problem.fix.is_empty()).then_some(("hint", problem.fix)));
-    advise(report, Topic::Run)
+    report
 }
 
 fn unchecked(failure: &Failure, first: &FailedCall, sources: &Sources) -> Report {
-    let is_fault = warpbook_cudart::is_sticky(failure.code);
+    let is_fault = failure.code.is_sticky();
     let (label, hint) = match (&first.function, is_fault) {
         (None, true) => (
             "nothing waited for this launch, so its error was never checked".into(),
@@ -41,8 +41,7 @@ fn unchecked(failure: &Failure, first: &FailedCall, sources: &Sources) -> Report
              `cudaGetErrorString` of it.",
         ),
     };
-    let report =
-        Report::error(format!("{} ({}): {}", error_name(failure.code), failure.code.0, failure.message));
+    let report = Report::error(failure.to_string());
     match first.at.as_ref().and_then(|at| sources.cuda(at)) {
         Some(span) => report.at(Some(span), label),
         None => report.note("note", label.replace("this launch", "the launch")),
@@ -54,14 +53,16 @@ fn unchecked(failure: &Failure, first: &FailedCall, sources: &Sources) -> Report
 pub fn present(notice: Notice, sources: &Sources) -> Option<Told> {
     Some(match notice {
         Notice::Device(report) => Told::Device(report),
-        Notice::Warning(problem) => Told::Warning(report(false, problem, sources)),
-        Notice::Crash(problem) => Told::Error("ProgramCrashed".into(), report(true, problem, sources)),
-        Notice::Stopped(name, problem) => Told::Error(name, report(true, problem, sources)),
+        Notice::Crash(problem) => Told::Error("ProgramCrashed".into(), report(problem, sources)),
+        Notice::Stopped(code, problem) => Told::Error(code.name().into(), report(problem, sources)),
         Notice::Failure(failure, calls) => {
             let first = calls.first().filter(|_| calls.iter().all(|call| is_ignored(call, sources)))?;
             Told::Error(
-                error_name(failure.code).into(),
-                advise(unchecked(&failure, first, sources), Topic::Run),
+                failure.code.name().into(),
+                with_hint(
+                    unchecked(&failure, first, sources),
+                    hints::for_failure(&failure, Language::C).or(Some(hints::UNCHECKED_ERROR)),
+                ),
             )
         }
     })

@@ -20,11 +20,11 @@ pub const LAUNCHERS: [(&str, &str); 3] = [
     ),
     (
         "cuda-memcheck",
-        "CUDA 13 has no `cuda-memcheck`. On the simulator (`:device sim`), every program is checked.",
+        "CUDA 13 has no `cuda-memcheck`. warpbook checks the program itself, as `:check` says.",
     ),
     (
         "compute-sanitizer",
-        "`compute-sanitizer` is not used here. On the simulator (`:device sim`), every program is checked.",
+        "`compute-sanitizer` is not used here. warpbook checks the program itself, as `:check` says.",
     ),
 ];
 

@@ -12,7 +12,7 @@ use std::io::Write;
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
-use warpbook_cudart::{Listener, Notice, PROTOCOL};
+use warpbook_api::{Listener, Notice, PROTOCOL};
 use warpbook_ipc::wire;
 use warpbook_model::device::{Check, Report};
 
@@ -71,7 +71,7 @@ impl Listener for Relay {
         }
         let sources = Sources::default();
         let text = match present(notice, &sources) {
-            Some(Told::Warning(report) | Told::Error(_, report)) => without_colours(&report.to_text()),
+            Some(Told::Error(_, report)) => without_colours(&report.to_text()),
             Some(Told::Device(Report::Note(text))) => text,
             Some(Told::Device(Report::Finding(finding))) => {
                 finding_bundle(&finding, &sources, warpbook_explain::Language::C).0["text/plain"]
@@ -94,7 +94,7 @@ pub fn run(Arguments { protocol, device, toolkit, executable }: Arguments) -> Re
     anyhow::ensure!(protocol == PROTOCOL, "another version of warpbook built this program. Build it again");
     let surroundings = Surroundings::inherited();
     let arena = std::io::stdout().as_fd().try_clone_to_owned()?;
-    warpbook_cudart::serve(warpbook_cudart::Options {
+    warpbook_api::serve(warpbook_api::Options {
         channel: std::io::stdin().as_fd().try_clone_to_owned()?.into(),
         arena: (device == "sim").then(|| arena.into()),
         check: surroundings.as_ref().map(|it| it.check).unwrap_or_default(),

@@ -3,7 +3,7 @@
 use crate::explain::Sources;
 use regex::Regex;
 use std::sync::LazyLock;
-use warpbook_cudart::FailedCall;
+use warpbook_api::FailedCall;
 
 /// A call that spans several lines may be traced to any of them.
 const LONGEST_CALL: usize = 6;

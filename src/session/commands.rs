@@ -2,11 +2,13 @@
 
 use super::Session;
 use super::device::parse_choice;
-use crate::explain::{Report, Span, Topic, advise, cuda_error, html};
+use crate::explain::{Report, Span, cuda_error, html, with_hint};
 use crate::output::{CellError, MACHINE_FAULT, Output};
 use crate::rust::Engine;
 use crate::syntax::{ExerciseLine, is_odd_space};
 use std::ops::Range;
+use warpbook_explain::Language;
+use warpbook_explain::hints::for_failure;
 use warpbook_model::device::Check;
 
 pub const HELP: &[(&str, &str)] = &[
@@ -87,8 +89,11 @@ impl Session {
                 let accepted = self.with_compiler(|compiler| Ok(compiler.set_flags(flags.clone())));
                 accepted
                     .map_err(|error| cuda_error(&error, &self.sources))?
-                    .map_err(|why| Report::error(why).at(Some(Span::new(&self.cell, line)), ""))
-                    .map_err(|report| advise(report, Topic::Cuda).into_error("UsageError"))
+                    .map_err(|failure| {
+                        let report =
+                            Report::error(&failure.message).at(Some(Span::new(&self.cell, line)), "");
+                        with_hint(report, for_failure(&failure, Language::Rust)).into_error("UsageError")
+                    })
                     .map(|()| self.programs.flags = flags)
             }
             (magic @ ("%cuda_group_run" | "%cuda_group_delete"), arguments) => {

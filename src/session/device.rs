@@ -15,7 +15,7 @@ use warpbook_explain::Language;
 use warpbook_ipc::cell::Epoch;
 use warpbook_ipc::link::Owner;
 use warpbook_ipc::wire;
-use warpbook_model::device::{Choice, Properties, Report};
+use warpbook_model::device::{Choice, Properties, Report, RunProgress};
 use warpbook_model::{ErrorCode, Failure};
 
 struct WorkerProcess {
@@ -245,14 +245,15 @@ impl Session {
                 }
             }
             Report::Note(text) => self.output.note(&text),
-            Report::Progress { kernel, blocks_done, blocks, seconds, finished } => {
-                self.show_progress(&kernel, blocks_done, blocks, seconds, finished);
-            }
+            Report::Progress(progress) => self.show_progress(progress),
             Report::Ready { .. } | Report::Unavailable(_) | Report::Poisoned(_) => {}
         }
     }
 
-    fn show_progress(&mut self, kernel: &str, done: u64, blocks: u64, seconds: f32, finished: bool) {
+    fn show_progress(
+        &mut self,
+        RunProgress { kernel, blocks_done: done, blocks, seconds, finished }: RunProgress,
+    ) {
         let fraction = done as f64 / blocks.max(1) as f64;
         let label = match done {
             _ if finished => format!("`{kernel}` took {seconds:.0} s on the simulator"),
@@ -319,10 +320,7 @@ impl Session {
         }
         let (major, minor) = properties.compute_capability;
         let text = match self.device.worker.as_ref().and_then(|worker| worker.no_gpu.as_ref()) {
-            Some(why) => format!(
-                "Running on the simulator, as no GPU can be used: {}.",
-                why.split(". ").next().unwrap_or(why).trim_end_matches('.')
-            ),
+            Some(why) => format!("Running on the simulator, as no GPU can be used: {why}."),
             None if properties.is_simulator => "Running on the simulator.".into(),
             None => format!("Running on the GPU: {} (compute capability {major}.{minor}).", properties.name),
         };

@@ -2,15 +2,17 @@
 
 use super::Session;
 use super::cell_output::CellOutput;
-use crate::explain::{Sources, finding_bundle, html, stop_report};
+use crate::explain::{Sources, html, stop_report};
 use crate::output::{Bundle, Output};
 use crate::{guard, insight};
 use std::io::{self, Read};
 use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
 use warpbook_compiler::CompileError;
+use warpbook_explain::Language;
 use warpbook_ipc::cell::{Epoch, Reply, Request, Restart, Shown, Stop, Unread};
 use warpbook_ipc::wire;
+use warpbook_model::{DeviceError, device};
 use warpbook_model::{ErrorCode, Failure};
 
 /// The socket to the cell process, and what has been heard on it during this cell.
@@ -172,13 +174,13 @@ impl Session {
                     .map(Reply::File)
                     .map_err(Failure::invalid_value);
             }
-            Request::Finding(finding) => self.output.emit(Output::Display(finding_bundle(
-                &finding,
-                &self.sources,
-                warpbook_explain::Language::Rust,
-            ))),
+            Request::Refuse(finding) => {
+                self.show_report(device::Report::Finding(finding.clone()), Language::Rust);
+                return Err(warpbook_explain::failure(&DeviceError::Bug(finding), Language::Rust));
+            }
             Request::ThreadPanic { message, site } => {
-                let stop = Stop::Panic { message: format!("in another thread: {message}"), site };
+                let stop =
+                    Stop::Panic { message: format!("in another thread: {message}"), failure: None, site };
                 if let Some((_, report)) = stop_report(&stop, &self.sources) {
                     self.output.emit(Output::Display(report.to_bundle()));
                 }

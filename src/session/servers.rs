@@ -30,7 +30,7 @@ impl Session {
         command
             .env("PATH", std::env::join_paths(path)?)
             .env(server::VARIABLE, serde_json::to_string(&surroundings)?)
-            .env(warpbook_cudart::INPUT_VARIABLE, folder.join("input"))
+            .env(warpbook_api::INPUT_VARIABLE, folder.join("input"))
             .envs(self.compiler.iter().map(|compiler| ("WARPBOOK_CUDA", compiler.toolkit().root())))
             .stdin(File::open(folder.join("input"))?);
         Ok(())
@@ -83,9 +83,7 @@ impl Session {
     fn tell(&mut self, told: Told) {
         match (told, &mut self.programs.verdict) {
             (Told::Error(name, report), Some(verdict)) => verdict.errors.push((name, report)),
-            (Told::Error(_, report) | Told::Warning(report), _) => {
-                self.output.emit(Output::Display(report.to_bundle()))
-            }
+            (Told::Error(_, report), _) => self.output.emit(Output::Display(report.to_bundle())),
             (Told::Device(report), verdict) => {
                 if let (device::Report::Finding(finding), Some(verdict)) = (&report, verdict) {
                     verdict.has_error_finding |= finding.kind().severity() == Severity::Error;

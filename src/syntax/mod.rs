@@ -25,11 +25,17 @@ pub struct SyntaxError {
     pub message: String,
     pub hint: String,
     pub at: Range<usize>,
+    /// Whether more text at the end could mend it.
+    is_unfinished: bool,
 }
 
 impl SyntaxError {
     fn new(at: Range<usize>, message: impl Into<String>, hint: impl Into<String>) -> Self {
-        Self { message: message.into(), hint: hint.into(), at }
+        Self { message: message.into(), hint: hint.into(), at, is_unfinished: false }
+    }
+
+    fn never_closed(at: Range<usize>, opening: impl std::fmt::Display, hint: &str) -> Self {
+        Self { is_unfinished: true, ..Self::new(at, format!("this `{opening}` is never closed"), hint) }
     }
 }
 

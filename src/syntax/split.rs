@@ -76,7 +76,7 @@ impl Splitter<'_> {
         let Some(length) = warpbook_compiler::closing_brace(&text[open.at.end..]) else {
             let hint =
                 "Look for a `{` with no `}` in the CUDA. The block needs one more `}` of its own at its end.";
-            return Err(SyntaxError::new(head, "this `cuda! {` is never closed", hint));
+            return Err(SyntaxError::never_closed(head, "cuda! {", hint));
         };
         let close = open.at.end + length;
         let end = next_visible(text, close + 1)
@@ -272,9 +272,7 @@ fn refuse_unbalanced(tokens: &[Token]) -> Result<(), SyntaxError> {
         }
     }
     match open.pop() {
-        Some((bracket, token)) => {
-            Err(SyntaxError::new(token.at.clone(), format!("this `{bracket}` is never closed"), hint))
-        }
+        Some((bracket, token)) => Err(SyntaxError::never_closed(token.at.clone(), bracket, hint)),
         None => Ok(()),
     }
 }
@@ -283,6 +281,6 @@ fn refuse_unbalanced(tokens: &[Token]) -> Result<(), SyntaxError> {
 pub fn is_complete(text: &str) -> Option<bool> {
     match split(text, &[]) {
         Ok(cell) => Some(!matches!(cell.steps.last(), Some(Step::Magic { .. })) || text.ends_with("\n\n")),
-        Err(error) => error.message.ends_with("is never closed").then_some(false),
+        Err(error) => error.is_unfinished.then_some(false),
     }
 }

@@ -69,7 +69,7 @@ impl Compiler {
     }
 
     /// Sets the flags for every definition and launch from now on. A bad flag changes nothing.
-    pub fn set_flags(&mut self, flags: Vec<String>) -> Result<(), String> {
+    pub fn set_flags(&mut self, flags: Vec<String>) -> Result<(), Failure> {
         let flags = Flags::parse(&flags, self.toolkit())?;
         self.builder.remark_on_architecture(&flags);
         self.builder.flags = flags;
@@ -107,8 +107,7 @@ impl Compiler {
 
     /// Compiles the block and, if that succeeds, puts its definitions in force. Returns its warnings.
     pub fn define(&mut self, block: Block) -> Result<Vec<Diagnostic>, CompileError> {
-        let flags = Flags::parse(&block.flags, self.toolkit())
-            .map_err(|why| CompileError::Lookup(Failure::invalid_value(why)))?;
+        let flags = Flags::parse(&block.flags, self.toolkit()).map_err(CompileError::Lookup)?;
         self.builder.remark_on_architecture(&flags);
         let (store, mut warnings) = self.store_with(&block, &flags)?;
         let request =

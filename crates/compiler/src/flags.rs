@@ -3,6 +3,7 @@
 use crate::syntax::macros::Macro;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
+use warpbook_model::{Failure, Mistake};
 use warpbook_toolkit::Toolkit;
 use warpbook_toolkit::flags::{self, Architecture, CommandLine, Flag, Replacement, Scope};
 
@@ -40,7 +41,19 @@ pub(crate) struct Flags {
 }
 
 impl Flags {
-    pub fn parse(words: &[String], toolkit: &Toolkit) -> Result<Self, String> {
+    pub fn parse(words: &[String], toolkit: &Toolkit) -> Result<Self, Failure> {
+        let flags = Self::read(words).map_err(Failure::invalid_value)?;
+        if let [only] = flags.architectures[..]
+            && only.number < OLDEST_REPLACED
+        {
+            let dropped = toolkit.explain_replacement(Replacement::Dropped(only));
+            let message = format!("{dropped}. Leave the flag out to compile for the device in use");
+            return Err(Failure::invalid_value(message).caused_by(Mistake::DroppedArchitecture));
+        }
+        Ok(flags)
+    }
+
+    fn read(words: &[String]) -> Result<Self, String> {
         let line = CommandLine::parse(words)?;
         let (architectures, relocatable) = (line.architectures()?, line.relocatable()?);
         let mut flags = Self { architectures, relocatable, ..Self::default() };
@@ -51,13 +64,7 @@ impl Flags {
         if let Some(word) = line.files.first() {
             return Err(format!("`{word}` is not a flag: flags start with a plain `-`"));
         }
-        match flags.architectures[..] {
-            [only] if only.number < OLDEST_REPLACED => Err(format!(
-                "{}. Leave the flag out to compile for the device in use",
-                toolkit.explain_replacement(Replacement::Dropped(only))
-            )),
-            _ => Ok(flags),
-        }
+        Ok(flags)
     }
 
     fn apply(&mut self, flag: &Flag) -> Result<(), String> {

@@ -42,8 +42,8 @@ pub fn problem(refusal: LaunchRefusal) -> String {
             needed.per_thread
         ),
         CooperativeGrid { blocks, resident } => format!(
-            "all blocks of a cooperative launch must be on the device at once, but the grid has {blocks} and only \
-             {resident} fit"
+            "all blocks of a cooperative launch must be on the device at once, but the grid has {blocks} \
+             and only {resident} fit"
         ),
     }
 }
@@ -52,8 +52,8 @@ pub fn fix(refusal: LaunchRefusal, language: Language) -> String {
     const LOOP: &str = "let each thread handle several elements in a grid-stride loop";
     match refusal {
         EmptyGrid(_) => format!(
-            "Every dimension must be at least 1. `n / per_block` rounds down, to 0 for a small `n`; `{}` rounds up. \
-             If there is no work, skip the launch.",
+            "Every dimension must be at least 1. `n / per_block` rounds down, to 0 for a small `n`; `{}` \
+             rounds up. If there is no work, skip the launch.",
             language.choose("blocks(n, per_block)", "(n + per_block - 1) / per_block")
         ),
         LongGrid { axis: 'x', .. } => format!("Launch fewer blocks, and {LOOP}."),
@@ -66,16 +66,18 @@ pub fn fix(refusal: LaunchRefusal, language: Language) -> String {
             "Use more blocks of fewer threads, as in `<<<{}, 256>>>`.",
             language.choose("blocks(n, 256)", "(n + 255) / 256")
         ),
-        LargeBlock { .. } => {
-            "The limit is on the product of the dimensions. Use more blocks of a smaller size, such as (16, 16).".into()
-        }
+        LargeBlock { .. } => "The limit is on the product of the dimensions. Use more blocks of a smaller \
+             size, such as (16, 16)."
+            .into(),
         LongBlock { .. } => "Put the long dimension in x or y.".into(),
-        PastLaunchBounds { limit, .. } => format!("Use at most {} per block, or raise the bound.", counted(limit, "thread")),
+        PastLaunchBounds { limit, .. } => {
+            format!("Use at most {} per block, or raise the bound.", counted(limit, "thread"))
+        }
         NotRequiredBlock { required, .. } => format!("Launch it with a block of {required}."),
         SharedMemory { limit, .. } => format!(
-            "The size is in bytes and for one block, not for the whole grid: use a smaller tile, or keep the data in \
-             global memory. CUDA grants more than {} KiB only to a kernel that has opted in with \
-             `cudaFuncSetAttribute`{}.",
+            "The size is in bytes and for one block, not for the whole grid: use a smaller tile, or keep \
+             the data in global memory. CUDA grants more than {} KiB only to a kernel that has opted in \
+             with `cudaFuncSetAttribute`{}.",
             limit >> 10,
             language.choose(", which a whole program can call", "")
         ),

@@ -1,11 +1,15 @@
 //! Words findings and errors for the learner. It knows what was found, and never how.
 
+mod errors;
 mod finding;
+pub mod hints;
 pub mod launch;
 mod simulator;
 
+pub use errors::{failure, no_gpu, remark};
+pub use finding::host::{LAUNCH, call_name, crash, label as host_label};
 pub use finding::{FindingText, element_name, finding, thread_name};
-pub use simulator::{limit_name, simulator_error, simulator_failure, size_text};
+pub use simulator::{limit_name, simulator_error, size_text};
 
 /// The language of the learner's host code, which decides how a fix is worded.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

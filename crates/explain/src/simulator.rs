@@ -3,7 +3,7 @@
 use crate::{Language, launch};
 use warpbook_model::device::Limit;
 use warpbook_model::wording::counted;
-use warpbook_model::{Failure, SimulatorError, Unknowable};
+use warpbook_model::{SimulatorError, Unknowable};
 
 /// `8 MiB`, `1.5 GiB` or `100 bytes`.
 pub fn size_text(bytes: u64) -> String {
@@ -59,9 +59,4 @@ fn unknowable(reason: Unknowable) -> String {
         Unknowable::WaitsForSkippedBlock => "it waits for a block that was not rehearsed".into(),
         Unknowable::Unreadable(code) => format!("reading the device's memory failed with `{}`", code.name()),
     }
-}
-
-/// The error with its code and its wording.
-pub fn simulator_failure(error: &SimulatorError, language: Language) -> Failure {
-    Failure::new(error.code(), simulator_error(error, language))
 }

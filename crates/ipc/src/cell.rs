@@ -35,6 +35,8 @@ pub enum Shown {
 pub enum Stop {
     Panic {
         message: String,
+        /// Set if the message is that of a `CudaError`, as after `unwrap`.
+        failure: Option<Failure>,
         site: Option<Site>,
     },
     /// A top-level `?`, or an error as the cell's value. `failure` is set if it came from a `CudaError`.
@@ -102,8 +104,8 @@ pub enum Request {
     Exercise(Exercise),
     /// Replies `File`.
     File(FileRequest),
-    /// Replies `Done`.
-    Finding(Finding),
+    /// Shows a bug that the prelude has found. Replies `Failed`, with the error that the call is to give.
+    Refuse(Box<Finding>),
     /// A thread other than the cell's own panicked. Replies `Done`.
     ThreadPanic { message: String, site: Option<Site> },
     /// Whether the code throws away what the call at the site returns. Replies `Answer`.

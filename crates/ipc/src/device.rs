@@ -6,71 +6,42 @@
 
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
-use warpbook_model::device::{Check, EventId, Launch, Limit, StreamId};
+use warpbook_model::command::{EventId, Handle, StreamId, Submission, Wait};
+use warpbook_model::device::{Check, Limit};
 use warpbook_model::trial::{Measurement, Purpose};
-use warpbook_model::{CompiledKernel, DataType, DeviceAddress, Failure, Symbol};
+use warpbook_model::{CompiledKernel, DataType, DeviceAddress, Failure, Site, Symbol};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Request {
     /// Precedes a cell's first request, and renews the budget for rehearsals. No reply.
     BeginCell(Check),
     /// Replies `Address`. The memory is uninitialised. Zero bytes give the null address.
-    Allocate {
-        bytes: u64,
-        element: DataType,
-    },
+    Allocate { bytes: u64, element: DataType, site: Site },
     /// No reply, and never skipped. Launches already queued still see the memory.
     Free(DeviceAddress),
-    /// Followed on the link by `bytes` raw bytes, which are consumed even on failure. Replies `Done`.
-    Write {
-        to: DeviceAddress,
-        bytes: u64,
-    },
-    /// Replies `Done`; unless that failed, `bytes` raw bytes and a second `Done` follow.
-    Read {
-        from: DeviceAddress,
-        bytes: u64,
-    },
-    /// Writes `count` copies of `pattern`. Replies `Done`.
-    Fill {
-        to: DeviceAddress,
-        count: u64,
-        pattern: serde_bytes::ByteBuf,
-    },
-    /// Replies `Done`.
-    Copy {
-        to: DeviceAddress,
-        from: DeviceAddress,
-        bytes: u64,
-    },
+    /// Replies `Done`: for a launch, once it is validated, rehearsed and under way.
+    ///
+    /// An upload is followed on the link by its raw bytes, which are consumed even on failure. For a download, unless
+    /// it failed, its raw bytes and a second `Done` follow the reply.
+    Submit(Submission),
+    /// As `Submit`, for a command that has no data. No reply.
+    Post(Submission),
     /// Makes a kernel launchable. Replies `Done`.
     Load(CompiledKernel),
     /// Precedes the `Load` of a kernel that is in a cubin. Replies `Done`.
     LoadImage(warpbook_model::image::Image),
-    /// Replies `Address`: the variable's storage, for `Read` and `Write`.
+    /// Replies `Address`: the variable's storage, for copies.
     Locate(Symbol),
-    Launch(Launch),
-    /// Waits for one stream or, given none, for the device. Flushes `printf` output. Replies `Done`.
-    Synchronize(Option<StreamId>),
+    /// Flushes `printf` output. Replies `Done`.
+    Wait(Wait),
     /// Replies `Stream`.
     CreateStream,
-    /// No reply.
-    DestroyStream(StreamId),
     /// Replies `Event`.
     CreateEvent,
     /// No reply.
-    DestroyEvent(EventId),
-    /// No reply.
-    RecordEvent(EventId, StreamId),
-    /// Makes the stream wait for the event. Replies `Done`.
-    AwaitEvent(StreamId, EventId),
-    /// Replies `Done`.
-    SynchronizeEvent(EventId),
+    Destroy(Handle),
     /// Waits for both events, then replies `Milliseconds`.
-    Elapsed {
-        start: EventId,
-        end: EventId,
-    },
+    Elapsed { start: EventId, end: EventId },
     /// Replies `Number`.
     GetLimit(Limit),
     /// Replies `Done`.

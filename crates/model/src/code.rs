@@ -14,7 +14,7 @@ impl DeviceAddress {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Dim3 {
     pub x: u32,
     pub y: u32,

@@ -1,6 +1,6 @@
-//! A device, its settings and handles, and what it reports.
+//! A device, its settings, and what it reports.
 
-use crate::{Failure, Finding, KernelId, Shape, Site};
+use crate::{Dim3, Failure, Finding};
 use serde::{Deserialize, Serialize};
 
 /// Which device a worker is to open.
@@ -30,27 +30,58 @@ pub enum Limit {
     DevRuntimePendingLaunchCount,
 }
 
-/// Stream 0 is the default stream.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct StreamId(pub u32);
+/// Each limit with its number in the runtime and in the driver.
+pub const LIMIT_NUMBERS: [(Limit, u32); 4] = [
+    (Limit::StackSize, 0),
+    (Limit::PrintfFifoSize, 1),
+    (Limit::MallocHeapSize, 2),
+    (Limit::DevRuntimePendingLaunchCount, 4),
+];
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct EventId(pub u32);
+/// A major and a minor number, of CUDA or of a compute capability.
+pub type Version = (u32, u32);
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// The values of `cudaDeviceAttr` that are asked of a GPU. The driver has the same numbers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Attribute {
+    MaxThreadsPerBlock = 1,
+    MaxBlockX = 2,
+    MaxBlockY = 3,
+    MaxBlockZ = 4,
+    MaxGridX = 5,
+    MaxGridY = 6,
+    MaxGridZ = 7,
+    SharedMemoryPerBlock = 8,
+    ConstantMemory = 9,
+    WarpSize = 10,
+    RegistersPerBlock = 12,
+    ClockKhz = 13,
+    Multiprocessors = 16,
+    ComputeMode = 20,
+    MemoryClockKhz = 36,
+    MemoryBusBits = 37,
+    L2Cache = 38,
+    MaxThreadsPerMultiprocessor = 39,
+    CapabilityMajor = 75,
+    CapabilityMinor = 76,
+    SharedMemoryPerMultiprocessor = 81,
+    PageableMemoryAccess = 88,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Properties {
     pub name: String,
     pub is_simulator: bool,
-    pub compute_capability: (u32, u32),
+    pub compute_capability: Version,
     /// The newest CUDA that the driver supports. The simulator has none.
-    pub driver_version: Option<(u32, u32)>,
+    pub driver_version: Option<Version>,
     pub total_memory: u64,
     pub multiprocessors: u32,
     pub warp_size: u32,
     pub max_threads_per_block: u32,
     pub max_threads_per_multiprocessor: u32,
-    pub max_block: crate::Dim3,
-    pub max_grid: crate::Dim3,
+    pub max_block: Dim3,
+    pub max_grid: Dim3,
     pub shared_memory_per_block: u32,
     pub shared_memory_per_multiprocessor: u32,
     pub registers_per_block: u32,
@@ -62,16 +93,14 @@ pub struct Properties {
     pub memory_bus_bits: u32,
 }
 
+/// A long run on the simulator. Its last report has `finished` set.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Launch {
-    pub kernel: KernelId,
-    pub shape: Shape,
-    pub stream: StreamId,
-    /// The bytes of each parameter, already checked against the signature.
-    pub arguments: Vec<serde_bytes::ByteBuf>,
-    pub site: Site,
-    /// If set, the worker replies `Done` once the launch is validated, rehearsed and under way. Else no reply.
-    pub acknowledge: bool,
+pub struct RunProgress {
+    pub kernel: String,
+    pub blocks_done: u64,
+    pub blocks: u64,
+    pub seconds: f32,
+    pub finished: bool,
 }
 
 /// From the worker to the kernel process, over a socket. `printf` output goes to the worker's standard output.
@@ -85,22 +114,45 @@ pub enum Report {
     },
     /// The device that was asked for cannot be opened. The worker ends.
     Unavailable(Failure),
-    Finding(Finding),
+    Finding(Box<Finding>),
     /// Something that the learner should know, and that is no bug.
     Note(String),
-    /// A long launch on the simulator. The last report of a launch has `finished` set.
-    Progress {
-        kernel: String,
-        blocks_done: u64,
-        blocks: u64,
-        seconds: f32,
-        finished: bool,
-    },
+    Progress(RunProgress),
     /// Sent before the reply of the same name.
     Poisoned(Failure),
 }
 
 impl Properties {
+    pub fn of_gpu<E>(
+        name: String,
+        driver_version: Version,
+        total_memory: u64,
+        get: impl Fn(Attribute) -> Result<u32, E>,
+    ) -> Result<Self, E> {
+        use Attribute::*;
+        Ok(Self {
+            name,
+            is_simulator: false,
+            compute_capability: (get(CapabilityMajor)?, get(CapabilityMinor)?),
+            driver_version: Some(driver_version),
+            total_memory,
+            multiprocessors: get(Multiprocessors)?,
+            warp_size: get(WarpSize)?,
+            max_threads_per_block: get(MaxThreadsPerBlock)?,
+            max_threads_per_multiprocessor: get(MaxThreadsPerMultiprocessor)?,
+            max_block: Dim3::new(get(MaxBlockX)?, get(MaxBlockY)?, get(MaxBlockZ)?),
+            max_grid: Dim3::new(get(MaxGridX)?, get(MaxGridY)?, get(MaxGridZ)?),
+            shared_memory_per_block: get(SharedMemoryPerBlock)?,
+            shared_memory_per_multiprocessor: get(SharedMemoryPerMultiprocessor)?,
+            registers_per_block: get(RegistersPerBlock)?,
+            constant_memory: get(ConstantMemory)?,
+            l2_cache: get(L2Cache)?,
+            clock_khz: get(ClockKhz)?,
+            memory_clock_khz: get(MemoryClockKhz)?,
+            memory_bus_bits: get(MemoryBusBits)?,
+        })
+    }
+
     /// The table that `deviceQuery` would print, less what the device does not have.
     pub fn rows(&self) -> Vec<(String, String)> {
         let version = |(major, minor): (u32, u32)| format!("{major}.{minor}");

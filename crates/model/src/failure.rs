@@ -96,11 +96,36 @@ pub struct Failure {
     pub code: ErrorCode,
     /// For the learner: the cause, and the fix where one is known.
     pub message: String,
+    pub mistake: Option<Mistake>,
+}
+
+/// A cause of an error that a lesson teaches, where the code alone does not show it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Mistake {
+    /// A struct has its fields elsewhere in Rust than in CUDA.
+    StructLayout,
+    /// A buffer of numbers is given for a `T**`.
+    FlatMatrix,
+    /// A number is given for a pointer, or a buffer for a number.
+    ValueOrPointer,
+    CopyLength,
+    LateHeapSize,
+    UnlinkedCode,
+    /// PTX or a cubin lacks the kernel, or does not suit the device.
+    WrongImage,
+    /// A flag names an architecture that the toolkit no longer has.
+    DroppedArchitecture,
+    /// `assert_close` found a difference, which is no error of CUDA's.
+    WrongResult,
 }
 
 impl Failure {
     pub fn new(code: ErrorCode, message: impl Into<String>) -> Self {
-        Self { code, message: message.into() }
+        Self { code, message: message.into(), mistake: None }
+    }
+
+    pub fn caused_by(self, mistake: impl Into<Option<Mistake>>) -> Self {
+        Self { mistake: mistake.into(), ..self }
     }
 
     pub fn invalid_value(message: impl Into<String>) -> Self {

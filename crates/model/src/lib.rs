@@ -2,11 +2,13 @@
 
 mod allocation;
 mod code;
+pub mod command;
 mod data_type;
 pub mod device;
+pub mod error;
 mod failure;
 pub mod finding;
-mod host_bug;
+pub mod host_bug;
 pub mod image;
 pub mod occupancy;
 pub mod plot;
@@ -22,7 +24,8 @@ pub use code::{
     Variable,
 };
 pub use data_type::{DataType, Field, Scalar};
-pub use failure::{ErrorCode, Failure};
+pub use error::DeviceError;
+pub use failure::{ErrorCode, Failure, Mistake};
 pub use finding::{Bug, Finding, FindingKind, Label, Location, Place, Severity, Site, SourceLine, ThreadId};
 pub use host_bug::HostBug;
 pub use simulator_error::{SimulatorError, Unknowable};

@@ -1,6 +1,7 @@
 //! A trial: the launches of an `inspect` or a `bench`, which leave the device's memory as they found it.
 
 use crate::device::Properties;
+use crate::error::Remark;
 use crate::profile::{Counts, Profile};
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
@@ -53,7 +54,7 @@ pub struct Measurement {
     pub kernels: Vec<Launches>,
     pub timing: Option<Timing>,
     /// What the learner must know before trusting it.
-    pub caveats: Vec<String>,
+    pub caveats: Vec<Remark>,
 }
 
 impl Measurement {

@@ -6,7 +6,7 @@ use crate::number::Value;
 use half::{bf16, f16};
 use warpbook_ipc::cell::Epoch;
 use warpbook_model::image::Slot;
-use warpbook_model::{DataType, DeviceAddress, Scalar};
+use warpbook_model::{DataType, DeviceAddress, Mistake, Scalar};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Access {
@@ -146,7 +146,7 @@ pub(crate) fn convert(value: Value, target: Scalar) -> Result<Vec<u8>, String> {
 }
 
 /// How to make `given` into `wanted`, for two types that do not agree. `star` follows them where they are pointed to.
-pub(crate) fn mend(given: &DataType, wanted: &DataType, star: &str) -> String {
+pub(crate) fn conversion_advice(given: &DataType, wanted: &DataType, star: &str) -> String {
     match (given, wanted) {
         (DataType::Struct { .. }, DataType::Struct { .. })
             if let Some(difference) = difference(given, wanted) =>
@@ -159,6 +159,21 @@ pub(crate) fn mend(given: &DataType, wanted: &DataType, star: &str) -> String {
             format!("Rust reads `1.0` as `f64`: write `1.0f32`, or use `double{star}` in CUDA")
         }
         _ => format!("Use `{}` in Rust, or `{given}{star}` in CUDA", wanted.rust_name()),
+    }
+}
+
+/// The mistake behind two types that do not agree, if a lesson teaches it.
+pub(crate) fn mistake(given: &DataType, wanted: &DataType) -> Option<Mistake> {
+    use DataType::{Pointer, Scalar, Struct};
+    match (given, wanted) {
+        (Pointer { to: given, .. }, Pointer { to: wanted, .. }) => match (&**given, &**wanted) {
+            (Scalar(_), Pointer { .. }) => Some(Mistake::FlatMatrix),
+            (Struct { .. }, Struct { .. }) => mistake(given, wanted),
+            _ => None,
+        },
+        (Struct { .. }, Struct { .. }) => difference(given, wanted).map(|_| Mistake::StructLayout),
+        (Scalar(_), Pointer { .. }) | (Pointer { .. }, _) => Some(Mistake::ValueOrPointer),
+        _ => None,
     }
 }
 
@@ -209,7 +224,7 @@ impl Argument {
         let borrow = if *constant { "&" } else { "&mut " };
         match self {
             Self::Buffer { element, .. } | Self::Pointer { element, .. } if !may_point_to(&element(), to) => {
-                Err(mend(&element(), to, "*"))
+                Err(conversion_advice(&element(), to, "*"))
             }
             Self::Buffer { access: Access::Unborrowed, .. } => {
                 Err(format!("A kernel borrows a buffer: write `{borrow}` before it"))
@@ -267,7 +282,7 @@ impl Argument {
         match (self, wanted) {
             (Self::Number(value, _), DataType::Scalar(target)) => convert(*value, *target),
             (Self::Value { bytes, data_type }, _) if agree(&data_type(), wanted) => Ok(bytes.clone()),
-            (Self::Value { data_type, .. }, _) => Err(mend(&data_type(), wanted, "")),
+            (Self::Value { data_type, .. }, _) => Err(conversion_advice(&data_type(), wanted, "")),
             (Self::Number(..), _) => Err(format!(
                 "Pass a `{}`: a struct with the same fields and `#[derive(DeviceCopy)]`",
                 wanted.rust_name()

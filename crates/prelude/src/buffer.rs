@@ -13,7 +13,8 @@ use std::ops::{Bound, RangeBounds};
 use std::sync::Arc;
 use warpbook_ipc::cell::Epoch;
 use warpbook_ipc::device::{Reply, Request};
-use warpbook_model::{DataType, DeviceAddress, ErrorCode, Failure};
+use warpbook_model::command::{Command, StreamId, Wait};
+use warpbook_model::{DataType, DeviceAddress, ErrorCode, Failure, Mistake};
 
 fn elements(count: usize) -> String {
     warpbook_model::wording::counted(count as u64, "element")
@@ -34,9 +35,11 @@ impl Allocation {
                 format!("{len} elements of `{}` are more than any device holds", element.rust_name());
             Failure::new(ErrorCode::MEMORY_ALLOCATION, message)
         })?;
-        connection::with(|device| match device.ask(&Request::Allocate { bytes, element })? {
-            Reply::Address(address) => Ok(Self { address, epoch: device.epoch }),
-            other => Err(notebook::unexpected(&other)),
+        connection::with(|device| {
+            match device.ask(&Request::Allocate { bytes, element, site: crate::error::call_site() })? {
+                Reply::Address(address) => Ok(Self { address, epoch: device.epoch }),
+                other => Err(notebook::unexpected(&other)),
+            }
         })
     }
 
@@ -57,16 +60,19 @@ pub(crate) fn upload(device: &mut Connection, to: DeviceAddress, bytes: &[u8]) -
     if bytes.is_empty() {
         return Ok(());
     }
-    device.post(&Request::Write { to, bytes: bytes.len() as u64 })?;
+    device.post(&Request::Submit(connection::submission(
+        StreamId::DEFAULT,
+        Command::Upload { to, bytes: bytes.len() as u64 },
+    )))?;
     device.transfer(|link| link.write_all(bytes))?;
     device.reply().map(drop)
 }
 
 fn download_bytes(device: &mut Connection, from: DeviceAddress, into: &mut [u8]) -> Result<(), Failure> {
     if into.is_empty() {
-        return device.ask(&Request::Synchronize(None)).map(drop);
+        return device.wait(Wait::Device);
     }
-    device.ask(&Request::Read { from, bytes: into.len() as u64 })?;
+    device.submit(StreamId::DEFAULT, Command::Download { from, bytes: into.len() as u64 })?;
     device.transfer(|link| link.read_exact(into))?;
     device.reply().map(drop)
 }
@@ -210,12 +216,12 @@ impl<T: DeviceCopy> DeviceBuffer<T> {
             self.same_length(other.len)?;
             self.allocation.with(|device| {
                 device.owns(other.allocation.epoch, "the buffer to copy from")?;
-                let copy = Request::Copy {
+                let copy = Command::Copy {
                     to: self.address,
                     from: other.address,
                     bytes: (self.len * T::SIZE) as u64,
                 };
-                if self.is_empty() { Ok(()) } else { device.ask(&copy).map(drop) }
+                if self.is_empty() { Ok(()) } else { device.submit(StreamId::DEFAULT, copy) }
             })
         })
     }
@@ -263,8 +269,9 @@ impl<T: DeviceCopy> DeviceBuffer<T> {
     }
 
     fn repeat(&self, pattern: &[u8], count: usize) -> Result<(), Failure> {
-        let fill = Request::Fill { to: self.address, count: count as u64, pattern: pattern.to_vec().into() };
-        self.allocation.with(|device| if count == 0 { Ok(()) } else { device.ask(&fill).map(drop) })
+        let fill = Command::Fill { to: self.address, count: count as u64, pattern: pattern.to_vec().into() };
+        self.allocation
+            .with(|device| if count == 0 { Ok(()) } else { device.submit(StreamId::DEFAULT, fill) })
     }
 
     fn same_length(&self, len: usize) -> Result<(), Failure> {
@@ -275,7 +282,8 @@ impl<T: DeviceCopy> DeviceBuffer<T> {
             "cannot copy {} into a buffer of {}; to fill a part of a buffer, copy into a `.slice(range)?`",
             elements(len),
             self.len
-        )))
+        ))
+        .caused_by(Mistake::CopyLength))
     }
 }
 

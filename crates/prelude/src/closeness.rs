@@ -4,7 +4,7 @@ use crate::number::{Number, Numbers, Value};
 use crate::{CudaError, notebook, runtime};
 use std::fmt::Debug;
 use warpbook_ipc::cell::{Exercise, Reply, Request};
-use warpbook_model::Failure;
+use warpbook_model::{Failure, Mistake};
 
 fn is_close(got: Value, want: Value, tolerance: f64) -> bool {
     let allowed = tolerance * want.to_f64().abs().max(1.0);
@@ -51,7 +51,7 @@ fn compare<'a>(
     {
         panic!("{message}");
     }
-    Err(CudaError::new(Failure::invalid_value(message)))
+    Err(CudaError::new(Failure::invalid_value(message).caused_by(Mistake::WrongResult)))
 }
 
 /// Checks that each `|got - want|` is at most `tolerance * max(1, |want|)`, and says where it is not.

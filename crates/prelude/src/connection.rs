@@ -1,7 +1,7 @@
 //! The link to the device worker, opened on first use and again after the device restarts.
 
 use crate::insight::trial;
-use crate::{interrupt, notebook};
+use crate::{error, interrupt, notebook};
 use std::collections::HashSet;
 use std::io;
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -10,6 +10,7 @@ use warpbook_ipc::cell::{self, Epoch, Restart};
 use warpbook_ipc::device::{Reply, Request};
 use warpbook_ipc::link::{Link, Side};
 use warpbook_ipc::wire;
+use warpbook_model::command::{Command, StreamId, Submission, Wait};
 use warpbook_model::device::{Check, Properties};
 use warpbook_model::{ErrorCode, Failure, KernelId, Shape};
 
@@ -83,6 +84,15 @@ impl Connection {
         }
     }
 
+    /// Submits a command for the learner's present call, and waits until it has been accepted.
+    pub fn submit(&mut self, stream: StreamId, command: Command) -> Result<(), Failure> {
+        self.ask(&Request::Submit(submission(stream, command))).map(drop)
+    }
+
+    pub fn wait(&mut self, wait: Wait) -> Result<(), Failure> {
+        self.ask(&Request::Wait(wait)).map(drop)
+    }
+
     pub fn ask(&mut self, request: &Request) -> Result<Reply, Failure> {
         self.post(request)?;
         self.reply()
@@ -104,9 +114,13 @@ impl Connection {
     }
 }
 
+pub(crate) fn submission(stream: StreamId, command: Command) -> Submission {
+    Submission { stream, site: error::call_site(), command }
+}
+
 fn why_lost(epoch: Epoch, thing: &str) -> Failure {
     match notebook::ask(&cell::Request::WhyLost(epoch)) {
-        Err(Failure { code, message }) => Failure::new(code, format!("{thing} was lost {message}")),
+        Err(Failure { code, message, .. }) => Failure::new(code, format!("{thing} was lost {message}")),
         Ok(reply) => notebook::unexpected(&reply),
     }
 }
@@ -156,7 +170,7 @@ pub(crate) fn begin_cell(check: Check, epoch: Option<Epoch>) {
 /// Waits for whatever the cell left running.
 pub(crate) fn end_cell() -> Result<(), Failure> {
     match state().open.as_mut().filter(|open| open.used_in_cell && !open.broken) {
-        Some(connection) => connection.ask(&Request::Synchronize(None)).map(drop),
+        Some(connection) => connection.wait(Wait::Device),
         None => Ok(()),
     }
 }

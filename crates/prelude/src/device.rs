@@ -6,6 +6,7 @@ use crate::{CudaError, connection, notebook};
 use std::fmt;
 use warpbook_ipc::cell::Restart;
 use warpbook_ipc::device::{Reply, Request};
+use warpbook_model::command::Wait;
 use warpbook_model::device::{Limit, Properties};
 use warpbook_model::{Dim3, Failure};
 
@@ -69,7 +70,7 @@ pub fn device() -> Result<Device, CudaError> {
 /// Waits for every launch, and shows what they printed.
 #[track_caller]
 pub fn synchronize() -> Result<(), CudaError> {
-    attempt(|| connection::with(|device| device.ask(&Request::Synchronize(None)).map(drop)))
+    attempt(|| connection::with(|device| device.wait(Wait::Device)))
 }
 
 /// Starts the device afresh. Definitions stay, limits and symbols get their first values, and buffers are lost.
@@ -78,9 +79,9 @@ pub fn device_reset() -> Result<(), CudaError> {
     attempt(|| {
         connection::with(|device| {
             // A fault that nothing has reported yet is not swallowed, though the reset happens all the same.
-            let earlier = device.ask(&Request::Synchronize(None));
+            let earlier = device.wait(Wait::Device);
             device.restart(Restart::Reset)?;
-            earlier.map(drop)
+            earlier
         })
     })
 }

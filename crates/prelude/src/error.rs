@@ -2,7 +2,7 @@
 
 use crate::prebuilt::Sealed;
 use crate::{interrupt, runtime};
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::fmt;
 use std::panic::Location;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -20,6 +20,8 @@ struct Record {
 static RAISED: Mutex<Vec<Arc<Record>>> = Mutex::new(Vec::new());
 
 thread_local! {
+    /// The learner's line that made the latest call.
+    static CALLER: Cell<&'static Location<'static>> = const { Cell::new(Location::caller()) };
     static LAST_FORMATTED: RefCell<Option<CudaError>> = const { RefCell::new(None) };
 }
 
@@ -90,6 +92,7 @@ impl std::error::Error for CudaError {}
 #[track_caller]
 pub(crate) fn attempt<T>(call: impl FnOnce() -> Result<T, Failure>) -> Result<T, CudaError> {
     interrupt::obey();
+    CALLER.set(Location::caller());
     match call() {
         Ok(value) => Ok(value),
         Err(failure) => {
@@ -97,6 +100,19 @@ pub(crate) fn attempt<T>(call: impl FnOnce() -> Result<T, Failure>) -> Result<T,
             Err(CudaError::new(failure))
         }
     }
+}
+
+/// The site of the call that this thread is in.
+pub(crate) fn call_site() -> Site {
+    runtime::site(CALLER.get()).unwrap_or_default()
+}
+
+/// The error that a panic's message was made from, if it was made from one.
+pub(crate) fn quoted_in(message: &str) -> Option<Failure> {
+    LAST_FORMATTED
+        .take()
+        .map(|error| error.failure().clone())
+        .filter(|failure| message.contains(&failure.message))
 }
 
 /// Formats something, and finds the `CudaError` in it however it is wrapped.

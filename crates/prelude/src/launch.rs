@@ -1,6 +1,6 @@
 //! What `name<<<grid, block>>>(arguments)` is rewritten to call.
 
-use crate::argument::{Argument, KernelArgument};
+use crate::argument::{Argument, KernelArgument, mistake};
 use crate::connection::{self, Connection};
 use crate::error::attempt;
 use crate::module::Loaded;
@@ -11,13 +11,13 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use warpbook_ipc::cell::{self, Epoch};
 use warpbook_ipc::device::Request;
-use warpbook_model::device::{self, Check, StreamId};
-use warpbook_model::{
-    Bug, DataType, Dim3, Failure, Finding, FindingKind, HostBug, Label, Place, Shape, Site,
-};
+use warpbook_model::command::{self, Command, StreamId, Submission};
+use warpbook_model::device::Check;
+use warpbook_model::host_bug::LaunchQuantity;
+use warpbook_model::{CompiledKernel, DataType, Dim3, Failure, Finding, HostBug, Parameter, Shape, Site};
 
 /// The overloads of a name for some argument types. Emptied whenever definitions may have changed.
-type Resolved = BTreeMap<(String, Vec<usize>), Arc<[warpbook_model::CompiledKernel]>>;
+type Resolved = BTreeMap<(String, Vec<usize>), Arc<[CompiledKernel]>>;
 
 fn resolved() -> MutexGuard<'static, Resolved> {
     static RESOLVED: Mutex<Resolved> = Mutex::new(BTreeMap::new());
@@ -213,7 +213,7 @@ impl Call {
         connection::with(|device| self.send(device, kernel, shape, arguments))
     }
 
-    fn resolve(&self) -> Result<Arc<[warpbook_model::CompiledKernel]>, Failure> {
+    fn resolve(&self) -> Result<Arc<[CompiledKernel]>, Failure> {
         if let Some(loaded) = &self.loaded {
             return Ok([loaded.entry.kernel.clone()].into());
         }
@@ -228,13 +228,16 @@ impl Call {
         }
     }
 
-    fn bind(&self, kernel: &warpbook_model::CompiledKernel) -> Result<Vec<Vec<u8>>, String> {
+    fn bind(&self, kernel: &CompiledKernel) -> Result<Vec<Vec<u8>>, Failure> {
         let (wanted, given) = (kernel.parameters.len(), self.arguments.len());
         if wanted != given {
             let wanted = warpbook_model::wording::counted(wanted as u64, "argument");
-            return Err(format!("`{}` takes {wanted}, but the launch gives {given}.", signature(kernel)));
+            return Err(Failure::invalid_value(format!(
+                "`{}` takes {wanted}, but the launch gives {given}.",
+                signature(kernel)
+            )));
         }
-        let bind = |(index, (argument, parameter)): (usize, (&Argument, &warpbook_model::Parameter))| {
+        let bind = |(index, (argument, parameter)): (usize, (&Argument, &Parameter))| {
             let bound = match &self.loaded {
                 Some(loaded) => argument.fill(loaded.entry.slots[index]),
                 None => argument.bind(&parameter.data_type),
@@ -246,19 +249,20 @@ impl Call {
                     format!(", `{}`,", parameter.name)
                 };
                 let (wanted, given) = (&parameter.data_type, argument.rust_type());
-                format!(
+                Failure::invalid_value(format!(
                     "parameter {} of `{}`{name} is `{wanted}`, but was given `{given}`. {fix}.",
                     index + 1,
                     kernel.name
-                )
+                ))
+                .caused_by(mistake(&argument.data_type(), wanted))
             })
         };
         self.arguments.iter().zip(&kernel.parameters).enumerate().map(bind).collect()
     }
 
     /// How well the arguments fit an overload that accepts them.
-    fn fit(&self, kernel: &warpbook_model::CompiledKernel) -> usize {
-        let score = |(argument, parameter): (&Argument, &warpbook_model::Parameter)| match (
+    fn fit(&self, kernel: &CompiledKernel) -> usize {
+        let score = |(argument, parameter): (&Argument, &Parameter)| match (
             &argument.data_type(),
             &parameter.data_type,
         ) {
@@ -273,16 +277,16 @@ impl Call {
 
     fn choose<'k>(
         &self,
-        overloads: &'k [warpbook_model::CompiledKernel],
-    ) -> Result<(&'k warpbook_model::CompiledKernel, Vec<Vec<u8>>), Failure> {
+        overloads: &'k [CompiledKernel],
+    ) -> Result<(&'k CompiledKernel, Vec<Vec<u8>>), Failure> {
         if let [only] = overloads {
-            return Ok((only, self.bind(only).map_err(Failure::invalid_value)?));
+            return Ok((only, self.bind(only)?));
         }
         let (mut accepting, mut refusals) = (Vec::new(), String::new());
         for kernel in overloads {
             match self.bind(kernel) {
                 Ok(arguments) => accepting.push((self.fit(kernel), kernel, arguments)),
-                Err(refusal) => refusals += &format!("\n  `{}`: {refusal}", signature(kernel)),
+                Err(refusal) => refusals += &format!("\n  `{}`: {}", signature(kernel), refusal.message),
             }
         }
         accepting.sort_by_key(|(fit, ..)| *fit);
@@ -304,36 +308,28 @@ impl Call {
 
     /// The device checks the shape against its limits. Here are the numbers that could not even be sent to it.
     fn shape(&self) -> Result<Shape, Failure> {
-        let narrow = |what: &str, value: i128| {
+        let narrow = |quantity, value: i128| {
             u32::try_from(value).map_err(|_| {
-                let problem = if value < 0 { "cannot be negative" } else { "is more than any device allows" };
-                self.refuse(format!("The launch asks for {value} {what}, which {problem}."))
+                let finding =
+                    Finding::on_host(HostBug::ImpossibleLaunch { quantity, value }, &self.name, self.site);
+                notebook::ask(&cell::Request::Refuse(finding.into()))
+                    .map_or_else(|failure| failure, |reply| notebook::unexpected(&reply))
             })
         };
-        let dim3 =
-            |what, [x, y, z]: [i128; 3]| Ok(Dim3::new(narrow(what, x)?, narrow(what, y)?, narrow(what, z)?));
+        let dim3 = |quantity, [x, y, z]: [i128; 3]| {
+            Ok(Dim3::new(narrow(quantity, x)?, narrow(quantity, y)?, narrow(quantity, z)?))
+        };
         Ok(Shape {
-            grid: dim3("blocks", self.grid)?,
-            block: dim3("threads in a block", self.block)?,
-            shared_bytes: narrow("bytes of shared memory", self.shared_bytes)?,
+            grid: dim3(LaunchQuantity::Blocks, self.grid)?,
+            block: dim3(LaunchQuantity::Threads, self.block)?,
+            shared_bytes: narrow(LaunchQuantity::SharedBytes, self.shared_bytes)?,
         })
-    }
-
-    fn refuse(&self, message: String) -> Failure {
-        let bug =
-            Bug::Host(HostBug { kind: FindingKind::InvalidLaunch, message: message.clone(), cause: None });
-        let at =
-            warpbook_model::Location { place: Place::Rust(self.site), label: Label::Text(String::new()) };
-        let finding = Finding::new(bug, &self.name, vec![at]);
-        notebook::ask(&cell::Request::Finding(finding))
-            .err()
-            .unwrap_or_else(|| Failure::invalid_value(message))
     }
 
     fn send(
         &self,
         device: &mut Connection,
-        kernel: &warpbook_model::CompiledKernel,
+        kernel: &CompiledKernel,
         shape: Shape,
         arguments: Vec<Vec<u8>>,
     ) -> Result<(), Failure> {
@@ -344,7 +340,7 @@ impl Call {
                 device.owns(*epoch, &format!("the buffer given for `{}`", parameter.name))?;
             }
         }
-        let (stream, epoch) = self.stream.unwrap_or((StreamId::default(), device.epoch));
+        let (stream, epoch) = self.stream.unwrap_or((StreamId::DEFAULT, device.epoch));
         device.owns(epoch, "this stream")?;
         if !device.loaded.contains(&kernel.id) {
             self.loaded.iter().try_for_each(|loaded| loaded.send_image(device))?;
@@ -357,19 +353,19 @@ impl Call {
             || !device.accepted.contains(&(kernel.id, shape));
         let arguments = arguments.into_iter().map(Into::into).collect();
         let launch =
-            device::Launch { kernel: kernel.id, shape, stream, arguments, site: self.site, acknowledge };
-        device.post(&Request::Launch(launch))?;
-        if acknowledge {
-            device.reply()?;
-            device.accepted.insert((kernel.id, shape));
+            Command::Launch(command::Launch { kernel: kernel.id, shape, arguments, cooperative: None });
+        let submission = Submission { stream, site: self.site, command: launch };
+        if !acknowledge {
+            return device.post(&Request::Post(submission));
         }
+        device.ask(&Request::Submit(submission))?;
+        device.accepted.insert((kernel.id, shape));
         Ok(())
     }
 }
 
-fn signature(kernel: &warpbook_model::CompiledKernel) -> String {
-    let parameter =
-        |parameter: &warpbook_model::Parameter| format!("{} {}", parameter.data_type, parameter.name);
+fn signature(kernel: &CompiledKernel) -> String {
+    let parameter = |parameter: &Parameter| format!("{} {}", parameter.data_type, parameter.name);
     let parameters: Vec<_> =
         kernel.parameters.iter().map(parameter).map(|text| text.trim_end().to_owned()).collect();
     format!("{}({})", kernel.name, parameters.join(", "))

@@ -7,7 +7,7 @@ use std::fmt;
 use std::sync::Arc;
 use warpbook_ipc::cell::{Reply, Request};
 use warpbook_model::image::{Entry, Image};
-use warpbook_model::{ErrorCode, Failure};
+use warpbook_model::{ErrorCode, Failure, Mistake};
 
 /// PTX or a cubin that the device has accepted. It outlives a reset of the device.
 #[derive(Clone)]
@@ -82,6 +82,7 @@ impl Module {
             format!("C++ has mangled that name to {}: ask for that, or use `extern \"C\"`", list(meant))
         };
         Failure::new(ErrorCode::SYMBOL_NOT_FOUND, format!("the module has no kernel named `{name}`. {why}."))
+            .caused_by(Mistake::WrongImage)
     }
 }
 

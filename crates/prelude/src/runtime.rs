@@ -62,7 +62,7 @@ pub fn unwound() {
     fail_cell(match panic {
         _ if interrupt::is_requested() => Stop::Interrupt,
         Some(panic) => panic,
-        None => Stop::Panic { message: "the cell was unwound".into(), site: None },
+        None => Stop::Panic { message: "the cell was unwound".into(), failure: None, site: None },
     });
     tell_evcxr("EVCXR_PANIC_NOTIFICATION");
 }
@@ -84,7 +84,7 @@ fn on_panic(info: &PanicHookInfo<'_>) {
     let message = info.payload_as_str().unwrap_or("a panic with no message").to_owned();
     let site = info.location().and_then(site);
     if RUNS_CELLS.get() {
-        LAST_PANIC.set(Some(Stop::Panic { message, site }));
+        LAST_PANIC.set(Some(Stop::Panic { failure: error::quoted_in(&message), message, site }));
     } else {
         let _ = notebook::ask(&Request::ThreadPanic { message, site });
     }
@@ -173,8 +173,11 @@ fn serve(from_evcxr: File, kernel: UnixStream) -> io::Result<()> {
             Ok(None) => {}
             Ok(Some(function)) => run_cell(build_number(path).unwrap_or(0), function, &mut variables)?,
             Err(error) => {
-                let stop =
-                    Some(Stop::Panic { message: format!("the cell cannot be loaded: {error}"), site: None });
+                let stop = Some(Stop::Panic {
+                    message: format!("the cell cannot be loaded: {error}"),
+                    failure: None,
+                    site: None,
+                });
                 notebook::ask(&Request::End { stop, unread: Vec::new() }).map_err(io::Error::other)?;
                 tell_evcxr("EVCXR_PANIC_NOTIFICATION");
             }

@@ -4,7 +4,7 @@ use crate::error::attempt;
 use crate::{CudaError, connection, notebook};
 use warpbook_ipc::cell::Epoch;
 use warpbook_ipc::device::{Reply, Request};
-use warpbook_model::device::{EventId, StreamId};
+use warpbook_model::command::{Command, EventId, Handle, StreamId, Wait};
 
 /// A queue of launches. Name it as the fourth item of a launch: `k<<<grid, block, 0, &stream>>>(…)`.
 #[derive(Debug)]
@@ -31,7 +31,7 @@ impl Stream {
         attempt(|| {
             connection::with(|device| {
                 device.owns(self.epoch, "this stream")?;
-                device.ask(&Request::Synchronize(Some(self.id))).map(drop)
+                device.wait(Wait::Stream(self.id))
             })
         })
     }
@@ -43,7 +43,7 @@ impl Stream {
             connection::with(|device| {
                 device.owns(self.epoch, "this stream")?;
                 device.owns(event.epoch, "the event")?;
-                device.ask(&Request::AwaitEvent(self.id, event.id)).map(drop)
+                device.submit(self.id, Command::Await(event.id))
             })
         })
     }
@@ -55,7 +55,7 @@ impl Stream {
 
 impl Drop for Stream {
     fn drop(&mut self) {
-        connection::release(self.epoch, &Request::DestroyStream(self.id));
+        connection::release(self.epoch, &Request::Destroy(Handle::Stream(self.id)));
     }
 }
 
@@ -81,7 +81,7 @@ impl Event {
     /// Puts the event in the default stream, after the launches made so far.
     #[track_caller]
     pub fn record(&self) -> Result<(), CudaError> {
-        self.record_in((StreamId::default(), self.epoch))
+        self.record_in((StreamId::DEFAULT, self.epoch))
     }
 
     /// Puts the event in `stream`, after the launches made so far.
@@ -96,7 +96,7 @@ impl Event {
             connection::with(|device| {
                 device.owns(self.epoch, "this event")?;
                 device.owns(epoch, "the stream")?;
-                device.post(&Request::RecordEvent(self.id, stream))
+                device.post(&Request::Post(connection::submission(stream, Command::Record(self.id))))
             })
         })
     }
@@ -107,7 +107,7 @@ impl Event {
         attempt(|| {
             connection::with(|device| {
                 device.owns(self.epoch, "this event")?;
-                device.ask(&Request::SynchronizeEvent(self.id)).map(drop)
+                device.wait(Wait::Event(self.id))
             })
         })
     }
@@ -130,6 +130,6 @@ impl Event {
 
 impl Drop for Event {
     fn drop(&mut self) {
-        connection::release(self.epoch, &Request::DestroyEvent(self.id));
+        connection::release(self.epoch, &Request::Destroy(Handle::Event(self.id)));
     }
 }

@@ -1,6 +1,6 @@
 //! Reading and writing `__device__` and `__constant__` variables by name.
 
-use crate::argument::{convert, mend};
+use crate::argument::{conversion_advice, convert, mistake};
 use crate::buffer::{download, upload};
 use crate::connection::{self, Connection};
 use crate::device_copy::encode;
@@ -65,8 +65,9 @@ fn check_type(name: &str, given: &DataType, declared: &DataType) -> Result<(), F
     if may_point_to(given, declared) || may_point_to(given.element(), declared) {
         return Ok(());
     }
-    let fix = mend(given.element(), declared.element(), "");
-    Err(Failure::invalid_value(format!("`{name}` is `{declared}`, not `{}`. {fix}.", given.rust_name())))
+    let fix = conversion_advice(given.element(), declared.element(), "");
+    Err(Failure::invalid_value(format!("`{name}` is `{declared}`, not `{}`. {fix}.", given.rust_name()))
+        .caused_by(mistake(given.element(), declared.element())))
 }
 
 /// The types that Rust gives to bare literals and to lengths, which are converted as for a launch.

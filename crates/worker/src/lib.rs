@@ -1,42 +1,22 @@
-//! The process that owns the device, a GPU or the simulator.
+//! The process that owns the device for a notebook's cells: the prelude's front end to the context.
 //!
 //! A worker lives as long as its device does. It has no reset and no way to cancel: it is ended, and another is
-//! started. `server` reads requests, `session` carries them out on a `device::Device`, and this file chooses
-//! which device that is.
+//! started.
 
-mod allocations;
-mod budget;
-mod device;
-mod embedded;
-mod fault;
-mod gpu;
-mod library;
-mod reporter;
+mod client;
 mod server;
-mod session;
-mod settings;
-mod simulated;
-mod validation;
-mod watch;
-mod wording;
 
-pub use embedded::{Embedded, Footprint};
-pub use library::Manner;
-pub use reporter::Audience;
-pub use settings::Settings;
-pub use simulated::SIMULATED_TIME;
-
-use device::Device;
-use gpu::{Gpu, Obstacle};
-use reporter::Reporter;
-use session::Session;
-use simulated::Simulated;
+use client::KernelProcess;
 use std::io;
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
+use warpbook_context::{Context, Device, Settings, SimulatedDevice};
+use warpbook_explain::{Language, failure};
+use warpbook_gpu::{Gpu, GpuOptions};
 use warpbook_ipc::link::{Link, Side};
-use warpbook_model::Failure;
-use warpbook_model::device::{Choice, Properties, Report};
+use warpbook_ipc::wire;
+use warpbook_model::device::{Choice, Properties, Report, Version};
+use warpbook_model::{DeviceError, Failure};
 
 pub struct Options {
     pub choice: Choice,
@@ -46,26 +26,24 @@ pub struct Options {
     pub reports: UnixStream,
     /// `libcudadevrt.a`, which relocatable modules are linked with on a GPU.
     pub device_runtime: Option<PathBuf>,
-    pub toolkit_version: Option<(u32, u32)>,
+    pub toolkit_version: Option<Version>,
 }
 
-/// Serves requests until the link is closed or the device is poisoned.
+/// Serves requests until the link is closed or the device is lost.
 ///
 /// It takes over the process: `printf` output goes to standard output, and a GPU redirects standard error.
 pub fn serve(options: Options) -> io::Result<()> {
-    let link = Link::open(&options.link, Side::Worker)?;
+    let (link, mut reports) = (Link::open(&options.link, Side::Worker)?, options.reports.try_clone()?);
     let opened =
         Settings::from_environment().and_then(|settings| Ok((open(&options, settings, &link)?, settings)));
-    let mut reporter = Reporter::new(Box::new(options.reports));
     match opened {
         Ok(((device, no_gpu), settings)) => {
-            reporter.send(&Report::Ready { properties: device.properties(), no_gpu });
-            server::run(link, Session::new(device, settings, reporter))
+            wire::send(&mut reports, &Report::Ready { properties: device.properties().clone(), no_gpu })?;
+            let client =
+                KernelProcess { link: Link::open(&options.link, Side::Worker)?, reports: options.reports };
+            server::run(link, reports, Context::new(device, settings, Box::new(client)))
         }
-        Err(failure) => {
-            reporter.send(&Report::Unavailable(failure));
-            Ok(())
-        }
+        Err(error) => wire::send(&mut reports, &Report::Unavailable(failure(&error, Language::Rust))),
     }
 }
 
@@ -74,21 +52,30 @@ fn open(
     options: &Options,
     settings: Settings,
     link: &Link,
-) -> Result<(Box<dyn Device>, Option<String>), Failure> {
+) -> Result<(Box<dyn Device>, Option<String>), DeviceError> {
+    let (toolkit_version, device_runtime) = (options.toolkit_version, options.device_runtime.clone());
     let no_gpu = match options.choice {
         Choice::Simulator => None,
-        choice => match Gpu::open(options, settings, link.mapping()) {
-            Ok(gpu) => return Ok((Box::new(gpu), None)),
-            Err(obstacle) if choice == Choice::Gpu => return Err(obstacle.into()),
-            Err(Obstacle { cause, .. }) => Some(cause),
-        },
+        choice => {
+            match Gpu::open(GpuOptions { settings, toolkit_version, device_runtime, staging: link.mapping() })
+            {
+                Ok(gpu) => return Ok((Box::new(gpu), None)),
+                Err(DeviceError::NoGpu(reason)) if choice == Choice::Automatic => {
+                    Some(warpbook_explain::no_gpu(&reason))
+                }
+                Err(error) => return Err(error),
+            }
+        }
     };
-    Ok((Box::new(Simulated::new(settings)), no_gpu))
+    Ok((Box::new(SimulatedDevice::new(settings)), no_gpu))
 }
 
 /// Describes the GPU that a worker would use, or says why none can be used.
-///
-/// Only a context shows whether the card is busy, so this creates one and destroys it.
-pub fn probe_gpu(toolkit_version: Option<(u32, u32)>) -> Result<Properties, Failure> {
-    Ok(gpu::try_out(toolkit_version)?)
+pub fn probe_gpu(toolkit_version: Option<Version>) -> Result<Properties, Failure> {
+    warpbook_gpu::probe(toolkit_version).map_err(|error| failure(&error, Language::Rust))
+}
+
+/// The caps that a worker would have, or what is wrong with one.
+pub fn settings() -> Result<Settings, Failure> {
+    Settings::from_environment().map_err(|error| failure(&error, Language::Rust))
 }

@@ -1,17 +1,20 @@
-//! Reads requests from the link and answers them, as `warpbook_model::device` lays down.
+//! Reads requests from the link and answers them, as `warpbook_ipc::device` lays down.
 
-use crate::device::Result;
-use crate::session::Session;
+use crate::client::MutedOutput;
 use std::io;
+use std::os::unix::net::UnixStream;
+use warpbook_context::{Context, Result, StreamOptions};
+use warpbook_explain::{Language, failure};
 use warpbook_ipc::device::{Reply, Request};
 use warpbook_ipc::link::Link;
 use warpbook_ipc::wire;
-use warpbook_model::device::{Launch, Report};
-use warpbook_model::{DeviceAddress, Failure};
+use warpbook_model::DeviceError;
+use warpbook_model::command::{Command, Submission};
+use warpbook_model::device::Report;
 
-pub fn run(link: Link, session: Session) -> io::Result<()> {
-    let mut server = Server { session, link, owed: None, ended: false };
-    while !server.ended {
+pub fn run(link: Link, reports: UnixStream, context: Context) -> io::Result<()> {
+    let mut server = Server { context, link, reports, owed: None, muted: None, has_ended: false };
+    while !server.has_ended {
         match wire::receive(&mut server.link).and_then(|request| server.serve(request)) {
             Err(error) if error.kind() == io::ErrorKind::BrokenPipe => break,
             other => other?,
@@ -21,173 +24,149 @@ pub fn run(link: Link, session: Session) -> io::Result<()> {
 }
 
 struct Server {
-    session: Session,
+    context: Context,
     link: Link,
-    /// A `Failed` or `Poisoned` that has had no request to answer.
-    owed: Option<Reply>,
-    ended: bool,
+    reports: UnixStream,
+    /// An error that has had no request to answer.
+    owed: Option<DeviceError>,
+    /// Present during a trial.
+    muted: Option<MutedOutput>,
+    has_ended: bool,
 }
 
 impl Server {
     fn serve(&mut self, request: Request) -> io::Result<()> {
         let done = |()| Reply::Done;
-        let intercepted = self.session.intercept(&request, &self.link, self.owed.is_some());
-        let is_dealt_with = intercepted.map_err(|failure| self.owe(failure)) == Ok(true);
         match request {
-            Request::Launch(launch) if is_dealt_with && launch.acknowledge => self.reply(Reply::Done),
-            _ if is_dealt_with => Ok(()),
+            Request::Submit(submission) => self.submit(&submission),
+            Request::Post(submission) => {
+                self.attempt(|context| context.submit(&submission));
+                Ok(())
+            }
+            Request::BeginCell(check) => {
+                self.context.begin_run(check);
+                self.end_trial()
+            }
+            Request::EndTrial => self.end_trial(),
+            Request::Free(address) => self.obey(|context| context.free(address, Default::default())),
+            Request::Destroy(handle) => self.obey(|context| context.destroy(handle)),
 
-            Request::Launch(launch) => self.launch(&launch),
-            Request::Write { to, bytes } => self.write(to, bytes),
-            Request::Read { from, bytes } => self.read(from, bytes),
-
-            Request::BeginCell(check) => self.obey(|session| {
-                session.begin_cell(check);
-                session.end_trial()
-            }),
-            Request::EndTrial => self.obey(Session::end_trial),
-            Request::Free(address) => self.obey(|session| session.memory.free(address)),
-            Request::DestroyStream(stream) => self.obey(|session| session.destroy_stream(stream)),
-            Request::DestroyEvent(event) => self.obey(|session| session.destroy_event(event)),
-            Request::RecordEvent(event, stream) => self.obey(|session| session.record_event(event, stream)),
-
-            Request::Allocate { bytes, element } => {
-                self.answer(|session| session.memory.allocate(bytes, element, None).map(Reply::Address))
+            Request::Allocate { bytes, element, site } => {
+                self.answer(|context| context.allocate(bytes, element, site).map(Reply::Address))
             }
-            Request::Fill { to, count, pattern } => {
-                self.answer(|session| session.memory.fill(to, count, &pattern).map(done))
+            Request::FreeMemory => self.answer(|context| context.free_memory().map(Reply::Number)),
+            Request::Load(kernel) => self.answer(|context| context.load_kernel(kernel).map(|_| Reply::Done)),
+            Request::LoadImage(image) => self.answer(|context| context.load_image(&image).map(done)),
+            Request::Locate(symbol) => self.answer(|context| context.locate(&symbol).map(Reply::Address)),
+            Request::Wait(wait) => self.answer(|context| context.wait(wait).map(done)),
+            Request::CreateStream => {
+                self.answer(|context| context.create_stream(StreamOptions::default()).map(Reply::Stream))
             }
-            Request::Copy { to, from, bytes } => {
-                self.answer(|session| session.memory.copy(to, from, bytes).map(done))
-            }
-            Request::FreeMemory => self.answer(|session| session.memory.available().map(Reply::Number)),
-            Request::Load(kernel) => self.answer(|session| session.load(kernel).map(done)),
-            Request::LoadImage(image) => self.answer(|session| session.load_image(&image).map(done)),
-            Request::Locate(symbol) => self.answer(|session| session.locate(&symbol).map(Reply::Address)),
-            Request::Synchronize(stream) => {
-                self.answer(|session| session.synchronize(stream.unwrap_or_default()).map(done))
-            }
-            Request::CreateStream => self.answer(|session| session.create_stream().map(Reply::Stream)),
-            Request::CreateEvent => self.answer(|session| Ok(Reply::Event(session.create_event()))),
-            Request::AwaitEvent(stream, event) => {
-                self.answer(|session| session.await_event(stream, event).map(done))
-            }
-            Request::SynchronizeEvent(event) => {
-                self.answer(|session| session.synchronize_event(event).map(done))
-            }
+            Request::CreateEvent => self.answer(|context| context.create_event(true).map(Reply::Event)),
             Request::Elapsed { start, end } => {
-                self.answer(|session| session.elapsed(start, end).map(Reply::Milliseconds))
+                self.answer(|context| context.elapsed(start, end).map(Reply::Milliseconds))
             }
+            Request::GetLimit(limit) => self.answer(|context| context.limit(limit).map(Reply::Number)),
+            Request::SetLimit(limit, value) => {
+                self.answer(|context| context.set_limit(limit, value).map(done))
+            }
+            Request::Measure => self.answer(|context| context.measure().map(|it| Reply::Measured(it.into()))),
             Request::BeginTrial(purpose) => {
                 self.link.stop_hurrying();
-                self.answer(|session| session.begin_trial(purpose).map(done))
-            }
-            Request::Measure => {
-                let measured = self.owed.is_none().then(|| self.session.measure(&self.link));
-                self.answer(|_| {
-                    measured.map_or(Ok(Reply::Done), |result| result.map(|it| Reply::Measured(it.into())))
-                })
-            }
-            Request::GetLimit(limit) => {
-                self.answer(|session| session.memory.device.limit(limit).map(Reply::Number))
-            }
-            Request::SetLimit(limit, value) => {
-                self.answer(|session| session.set_limit(limit, value).map(done))
+                if self.attempt(|context| context.begin_trial(purpose)).is_some() {
+                    self.muted = Some(MutedOutput::new()?);
+                }
+                self.reply(Reply::Done)
             }
         }
     }
 
-    /// Carries out a request that has no reply.
-    fn obey(&mut self, action: impl FnOnce(&mut Session) -> Result<()>) -> io::Result<()> {
-        if !matches!(self.owed, Some(Reply::Poisoned(_)))
-            && let Err(failure) = action(&mut self.session)
+    /// The trial's last wait flushes what its kernels printed, so the output stays muted until after it.
+    fn end_trial(&mut self) -> io::Result<()> {
+        self.obey(Context::end_trial).inspect(|()| self.muted = None)
+    }
+
+    /// Carries out a request that has no reply, and is never skipped.
+    fn obey(&mut self, action: impl FnOnce(&mut Context) -> Result<()>) -> io::Result<()> {
+        if !matches!(self.owed, Some(DeviceError::Lost { .. }))
+            && let Err(error) = action(&mut self.context)
         {
-            self.owe(failure);
+            self.owe(error);
         }
         Ok(())
     }
 
-    /// Carries out a request that has a reply, unless a failure is owed.
-    fn answer(&mut self, action: impl FnOnce(&mut Session) -> Result<Reply>) -> io::Result<()> {
+    /// Carries out a request that has a reply, unless an error is owed.
+    fn answer(&mut self, action: impl FnOnce(&mut Context) -> Result<Reply>) -> io::Result<()> {
         let reply = self.attempt(action);
         self.reply(reply.unwrap_or(Reply::Done))
     }
 
-    /// Runs `action` if nothing has failed so far. A failure becomes owed.
-    fn attempt<T>(&mut self, action: impl FnOnce(&mut Session) -> Result<T>) -> Option<T> {
+    /// Runs `action` if nothing has failed so far. An error becomes owed.
+    fn attempt<T>(&mut self, action: impl FnOnce(&mut Context) -> Result<T>) -> Option<T> {
         if self.owed.is_some() {
             return None;
         }
-        action(&mut self.session).map_err(|failure| self.owe(failure)).ok()
+        action(&mut self.context).map_err(|error| self.owe(error)).ok()
     }
 
-    /// The first failure is the one to tell, unless the device has been lost since.
-    fn owe(&mut self, failure: Failure) {
-        match self.session.post_mortem() {
-            Some(fatal) => self.owed = Some(Reply::Poisoned(fatal)),
-            None => _ = self.owed.get_or_insert(Reply::Failed(failure)),
+    /// The first error is the one to tell, unless the device has been lost since.
+    fn owe(&mut self, mut error: DeviceError) {
+        self.context.report_loss(&mut error);
+        if self.owed.is_none() || matches!(error, DeviceError::Lost { .. }) {
+            self.owed = Some(error);
         }
         self.link.set_alarm(true);
     }
 
-    /// Sends the failure that is owed, or else `success`.
+    /// Sends the error that is owed, or else `success`.
     fn reply(&mut self, success: Reply) -> io::Result<()> {
-        let Some(owed) = self.owed.take() else { return wire::send(&mut self.link, &success) };
+        let Some(error) = self.owed.take() else { return wire::send(&mut self.link, &success) };
         self.link.set_alarm(false);
-        if let Reply::Poisoned(failure) = &owed {
-            self.session.reporter.send(&Report::Poisoned(failure.clone()));
-            self.ended = true;
+        let failure = failure(&error, Language::Rust);
+        self.has_ended = matches!(error, DeviceError::Lost { .. });
+        if !self.has_ended {
+            return wire::send(&mut self.link, &Reply::Failed(failure));
         }
-        wire::send(&mut self.link, &owed)
+        wire::send(&mut self.reports, &Report::Poisoned(failure.clone()))?;
+        wire::send(&mut self.link, &Reply::Poisoned(failure))
     }
 
-    fn launch(&mut self, launch: &Launch) -> io::Result<()> {
-        let mut started = None;
-        if self.owed.is_none() {
-            started = self.session.start(launch, &self.link).map_err(|failure| self.owe(failure)).ok();
+    fn submit(&mut self, submission: &Submission) -> io::Result<()> {
+        let (stream, is_started) =
+            (submission.stream, self.attempt(|context| context.start(submission)).is_some());
+        let mut done = 0;
+        match submission.command {
+            Command::Upload { to, bytes } => {
+                while done < bytes {
+                    let (context, is_wanted, mut result) = (&mut self.context, self.owed.is_none(), Ok(()));
+                    done += self.link.receive_piece((bytes - done) as usize, |piece| {
+                        if is_wanted {
+                            result = context.write_piece(stream, to.offset(done), piece);
+                        }
+                    })? as u64;
+                    self.attempt(|_| result);
+                }
+            }
+            Command::Download { from, bytes } if is_started => {
+                self.reply(Reply::Done)?;
+                while done < bytes {
+                    let (context, is_wanted, mut result) = (&mut self.context, self.owed.is_none(), Ok(()));
+                    done += self.link.send_piece((bytes - done) as usize, |piece| {
+                        if is_wanted {
+                            result = context.read_piece(stream, from.offset(done), piece);
+                        }
+                    })? as u64;
+                    self.attempt(|_| result);
+                }
+            }
+            _ => {}
         }
-        if launch.acknowledge {
-            self.reply(Reply::Done)?;
-        }
-        if let Some(kernel) = started
-            && let Err(failure) = self.session.drive(&kernel, launch, &self.link)
-        {
-            self.owe(failure);
+        // The cell goes on while the simulator runs a launch, as it does beside a GPU.
+        self.reply(Reply::Done)?;
+        if is_started {
+            self.attempt(Context::finish);
         }
         Ok(())
-    }
-
-    fn write(&mut self, to: DeviceAddress, bytes: u64) -> io::Result<()> {
-        self.attempt(|session| session.begin_write(to, bytes));
-        let mut done = 0;
-        while done < bytes {
-            let (device, wanted, mut result) = (&mut self.session.memory.device, self.owed.is_none(), Ok(()));
-            done += self.link.receive_piece((bytes - done) as usize, |piece| {
-                if wanted {
-                    result = device.write(to.offset(done), piece);
-                }
-            })? as u64;
-            self.attempt(|_| result);
-        }
-        self.reply(Reply::Done)
-    }
-
-    fn read(&mut self, from: DeviceAddress, bytes: u64) -> io::Result<()> {
-        let begun = self.attempt(|session| session.begin_read(from, bytes));
-        self.reply(Reply::Done)?;
-        if begun.is_none() {
-            return Ok(());
-        }
-        let mut done = 0;
-        while done < bytes {
-            let (device, wanted, mut result) = (&mut self.session.memory.device, self.owed.is_none(), Ok(()));
-            done += self.link.send_piece((bytes - done) as usize, |piece| {
-                if wanted {
-                    result = device.read(from.offset(done), piece);
-                }
-            })? as u64;
-            self.attempt(|_| result);
-        }
-        self.reply(Reply::Done)
     }
 }

@@ -185,10 +185,7 @@ impl Build<'_> {
         let module_id =
             if attempt.is_relocatable { Some(fs::read_to_string(find("module_id")?)?) } else { None };
         let module_id = module_id.as_deref();
-        fs::write(
-            &companion,
-            warpbook_cudart::companion(&register, module_id, ptx, &debug_ptx, is_simulator),
-        )?;
+        fs::write(&companion, warpbook_api::companion(&register, module_id, ptx, &debug_ptx, is_simulator))?;
         let mut gcc = Command::new("gcc");
         gcc.args(
             module_id

@@ -5,7 +5,7 @@ use super::{Build, ProgramBuilder, server_path};
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use warpbook_cudart::Stub;
+use warpbook_api::Stub;
 use warpbook_toolkit::ToolError;
 use warpbook_toolkit::cache::{Cache, Key};
 

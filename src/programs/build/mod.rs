@@ -105,7 +105,7 @@ impl Build<'_> {
         let Invocation { goal, inputs, headers, output, .. } = self.invocation;
         fs::write(self.folder.join(SUPERSEDED.0), SUPERSEDED.1)?;
         fs::create_dir_all(self.folder.join("include/crt"))?;
-        fs::write(self.folder.join(SAMPLING), warpbook_cudart::SAMPLING)?;
+        fs::write(self.folder.join(SAMPLING), warpbook_api::SAMPLING)?;
         if !self.builder.toolkit.include_folders().iter().any(|folder| folder.join(PROFILER.0).exists()) {
             fs::write(self.folder.join("include").join(PROFILER.0), PROFILER.1)?;
         }

@@ -131,6 +131,6 @@ fn flags() {
         "-Werror=$(x)",
         "-G=1",
     ];
-    let told = bad.map(|flags| notebook.compiler.set_flags(words(flags)).unwrap_err());
+    let told = bad.map(|flags| notebook.compiler.set_flags(words(flags)).unwrap_err().message);
     insta::assert_snapshot!(told.join("\n"));
 }

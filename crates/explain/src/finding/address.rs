@@ -19,11 +19,12 @@ fn overrun_cause(element: &ArrayElement, cause: OverrunCause) -> String {
     let (bytes, elements) = (counted(element.array_bytes, "byte"), counted(length, "element"));
     match cause {
         NoDynamicShared => format!(
-            "{array} is `extern __shared__`, so the launch gives its size, and this launch gave none. \
-             Pass the size in bytes as the third value: `<<<grid, block, bytes>>>`."
+            "{array} is `extern __shared__`, so the launch gives its size, and this launch gave none. Pass \
+             the size in bytes as the third value: `<<<grid, block, bytes>>>`."
         ),
         DynamicSharedInElements => format!(
-            "The launch gave {bytes} of dynamic shared memory. That size is in bytes, not elements: multiply it by {}.",
+            "The launch gave {bytes} of dynamic shared memory. That size is in bytes, not elements: \
+             multiply it by {}.",
             element.stride().unwrap_or(element.bytes)
         ),
         DynamicSharedTooSmall => {
@@ -31,37 +32,41 @@ fn overrun_cause(element: &ArrayElement, cause: OverrunCause) -> String {
         }
         GarbageIndex => "The index is the garbage that uninitialised memory holds.".into(),
         UnsignedWrapped => format!(
-            "The index is {} wrapped around: `threadIdx` and `blockIdx` are unsigned, so a difference that should be \
-             negative overflows. Test for the first thread before subtracting.",
+            "The index is {} wrapped around: `threadIdx` and `blockIdx` are unsigned, so a difference that \
+             should be negative overflows. Test for the first thread before subtracting.",
             index - (1 << 32)
         ),
-        IndexOverflowed => "The index overflowed: an `int` holds at most 2147483647. Compute it as a `size_t`.".into(),
-        NegativeIndex => {
-            "The index is negative. Threads at the edge have no neighbour on that side, and need a guard.".into()
-        }
+        IndexOverflowed => "The index overflowed: an `int` holds at most 2147483647. Compute it as a \
+             `size_t`."
+            .into(),
+        NegativeIndex => "The index is negative. Threads at the edge have no neighbour on that side, and \
+             need a guard."
+            .into(),
         RoomForOne { threads } => format!(
-            "The launch has {threads} threads, and {array} has room for one element. \
-             Check that its size was multiplied by the number of elements."
+            "The launch has {threads} threads, and {array} has room for one element. Check that its size \
+             was multiplied by the number of elements."
         ),
         MissingGuard { threads } => format!(
             "The launch has {threads} threads for {elements}, and the extra threads run this line too. \
              Guard it with `if (i < n)`, and check that `n` is {length}."
         ),
         MissingRowOrColumnGuard { threads } => format!(
-            "The launch has {threads} threads for {elements}. Guard both the row and the column: \
-             `if (row < height && column < width)`."
+            "The launch has {threads} threads for {elements}. Guard both the row and the column: `if (row \
+             < height && column < width)`."
         ),
-        BlockTooWide { width } => format!("The block is {width} threads wide, and {array} has room for {length}."),
-        MallocInElements => {
-            "`malloc` takes a size in bytes. Check that the count was multiplied by the `sizeof` of an element.".into()
+        BlockTooWide { width } => {
+            format!("The block is {width} threads wide, and {array} has room for {length}.")
         }
+        MallocInElements => "`malloc` takes a size in bytes. Check that the count was multiplied by the \
+             `sizeof` of an element."
+            .into(),
         OffByOne => format!(
             "The last valid index is {}. Look for a `<=` that should be `<`, or a `+ 1` with no guard.",
             length.saturating_sub(1)
         ),
         FarPastEnd => format!(
-            "The index runs well past the end. Check how it is computed, and that {array} is as large as the kernel \
-             assumes."
+            "The index runs well past the end. Check how it is computed, and that {array} is as large as \
+             the kernel assumes."
         ),
     }
 }
@@ -81,8 +86,8 @@ pub fn misaligned(who: &str, action: Action, element: &ArrayElement, excess: u64
         element.bytes
     );
     access(who, action, &element_name(element), &rest).because(format!(
-        "A pointer was cast to a wider type at an address that is {} past such a multiple. \
-         Start at an aligned element, or access the elements one by one.",
+        "A pointer was cast to a wider type at an address that is {} past such a multiple. Start at an \
+         aligned element, or access the elements one by one.",
         counted(excess, "byte")
     ))
 }
@@ -91,14 +96,16 @@ pub fn null_pointer(who: &str, action: Action, cause: Option<&NullCause>, langua
     let unnamed = access(who, action, "through a null pointer", "");
     match cause {
         Some(NullCause::Parameter(name)) => {
-            access(who, action, &format!("through `{name}`, which is a null pointer"), "").because(language.choose(
-                "Pass a device buffer for it.",
-                "Allocate it with `cudaMalloc` first, and check that this succeeds.",
-            ))
+            access(who, action, &format!("through `{name}`, which is a null pointer"), "").because(
+                language.choose(
+                    "Pass a device buffer for it.",
+                    "Allocate it with `cudaMalloc` first, and check that this succeeds.",
+                ),
+            )
         }
         Some(NullCause::HeapFull { heap_bytes }) => unnamed.because(format!(
-            "`malloc` returned null because the device heap, of {}, is full. Check what `malloc` returns, and free \
-             what is no longer needed or raise the limit {} before the first launch.",
+            "`malloc` returned null because the device heap, of {}, is full. Check what `malloc` returns, \
+             and free what is no longer needed or raise the limit {} before the first launch.",
             size_text(*heap_bytes),
             limit_name(Limit::MallocHeapSize, language)
         )),
@@ -138,12 +145,13 @@ pub fn not_device_memory(
     let cause = cause.map(|cause| match (cause, parameter) {
         (PointerCause::NeverSet, _) => "The pointer was never set: it holds garbage.".into(),
         (PointerCause::HostPointerInStruct, Some(name)) => format!(
-            "`{name}` looks like a host pointer. {COPY} in the struct: copying a struct does not copy what it points to."
+            "`{name}` looks like a host pointer. {COPY} in the struct: copying a struct does not copy what \
+             it points to."
         ),
         (_, Some(name)) => format!("`{name}` looks like a host pointer. {COPY} instead."),
         (_, None) => format!(
-            "It looks like a host pointer. {COPY} instead: copying a struct or an array of pointers does not copy \
-             what they point to."
+            "It looks like a host pointer. {COPY} instead: copying a struct or an array of pointers does \
+             not copy what they point to."
         ),
     });
     let what = parameter.map_or(format!("address {address:#x}"), |name| format!("through `{name}`"));

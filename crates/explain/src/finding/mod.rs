@@ -2,6 +2,7 @@
 
 mod address;
 mod calls;
+pub mod host;
 mod names;
 mod values;
 mod waiting;
@@ -87,16 +88,14 @@ fn bug_text(finding: &Finding, language: Language) -> BugText {
         }
         Bug::Uninitialized { source, used } => values::uninitialized(who, source, *used),
         Bug::DivisionByZero { is_remainder } => values::division_by_zero(who, *is_remainder),
-        Bug::Host(bug) => {
-            BugText { event: String::new(), message: bug.message.clone(), cause: bug.cause.clone() }
-        }
+        Bug::Host(bug) => host::bug(bug, finding, language),
     }
 }
 
 pub fn finding(finding: &Finding, language: Language) -> FindingText {
     let BugText { event, message, cause } = bug_text(finding, language);
     let label = |label: &Label| match (label, &finding.bug) {
-        (Label::Text(text), _) => text.clone(),
+        (Label::Host(label), _) => host::label(label),
         (Label::Waiting(threads), _) => waiting::threads_wait(*threads, "here"),
         (Label::Freed, Bug::InvalidFree(_)) => "it is first freed here".into(),
         (Label::Freed, _) => "it is freed here".into(),

@@ -6,7 +6,8 @@ mod evidence;
 pub use bug::Bug;
 pub use evidence::*;
 
-use crate::{Dim3, Shape};
+use crate::host_bug::HostLabel;
+use crate::{Dim3, HostBug, Shape};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -24,6 +25,9 @@ pub enum FindingKind {
     Race,
     Uninitialized,
     DivisionByZero,
+    StreamRace,
+    InvalidCall,
+    LostOutput,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -51,12 +55,16 @@ impl FindingKind {
             Self::Race => "race",
             Self::Uninitialized => "uninitialized",
             Self::DivisionByZero => "division-by-zero",
+            Self::StreamRace => "stream-race",
+            Self::InvalidCall => "invalid-call",
+            Self::LostOutput => "lost-output",
         }
     }
 
     pub fn severity(self) -> Severity {
         match self {
             Self::Race | Self::Uninitialized | Self::DivisionByZero => Severity::Warning,
+            Self::StreamRace | Self::InvalidCall | Self::LostOutput => Severity::Warning,
             _ => Severity::Error,
         }
     }
@@ -70,7 +78,8 @@ pub struct SourceLine {
     pub column: u32,
 }
 
-/// A position in the Rust that evcxr generated for one of its builds. Only the kernel process can trace it.
+/// A position in host code, which only its front end can trace. A cell's is in the Rust that evcxr generated for one
+/// of its builds. A program's has only a `build`, which numbers its call stack.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Site {
     pub build: u32,
@@ -81,7 +90,7 @@ pub struct Site {
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Place {
     Cuda(SourceLine),
-    Rust(Site),
+    Host(Site),
 }
 
 /// The part that a location plays in its finding.
@@ -97,14 +106,23 @@ pub enum Label {
     GarbageUsed,
     /// This many threads wait here.
     Waiting(u64),
-    /// Worded by the host's side. May be empty.
-    Text(String),
+    Host(HostLabel),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Location {
     pub place: Place,
     pub label: Label,
+}
+
+impl Location {
+    pub fn bug_on_host(site: Site) -> Self {
+        Self { place: Place::Host(site), label: Label::Bug }
+    }
+
+    pub fn host(site: Site, label: HostLabel) -> Self {
+        Self { place: Place::Host(site), label: Label::Host(label) }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -132,6 +150,11 @@ impl Finding {
     /// A bug seen once, in no thread in particular.
     pub fn new(bug: Bug, kernel: impl Into<String>, locations: Vec<Location>) -> Self {
         Self { bug, kernel: kernel.into(), locations, thread: None, shape: None, count: 1 }
+    }
+
+    /// `name` is that of the kernel, or of the function that was called.
+    pub fn on_host(bug: HostBug, name: impl Into<String>, site: Site) -> Self {
+        Self::new(Bug::Host(bug), name, vec![Location::bug_on_host(site)])
     }
 
     pub fn kind(&self) -> FindingKind {

@@ -5,7 +5,7 @@ use serde_json::Value;
 use std::path::Path;
 use warpbook_ipc::device::{Reply, Request};
 use warpbook_model::FindingKind::{OutOfBounds, Race, Uninitialized, UseAfterFree};
-use warpbook_model::device::{Check, Launch, Report, StreamId};
+use warpbook_model::device::{Check, Report};
 use warpbook_model::{CompiledModule, ErrorCode, Shape};
 
 #[test]
@@ -13,9 +13,9 @@ fn a_proven_error_stops_the_launch_and_loses_nothing() {
     let mut client = Client::new(Check::Auto);
     let fill = client.define("int* x", "x[blockIdx.x * blockDim.x + threadIdx.x] = 1;");
     let (x, neighbour) = (client.buffer(&vec![0; (1 << 20) - 128]), client.buffer(&[0; 128]));
-    let launch = Launch { acknowledge: true, ..launch(fill, shape(4096, 256), &[x]) };
+    let launch = launch(fill, shape(4096, 256), &[x]);
     for _ in 0..3 {
-        assert_eq!(failed(client.ask(Request::Launch(launch.clone()))).code, ErrorCode::ILLEGAL_ADDRESS);
+        assert_eq!(failed(client.ask(Request::Submit(launch.clone()))).code, ErrorCode::ILLEGAL_ADDRESS);
     }
     assert_eq!(client.blamed(), [(OutOfBounds, 2)]);
     assert_eq!((client.read(x, 1), client.read(neighbour, 1)), (vec![0], vec![0]));
@@ -43,9 +43,9 @@ fn a_warning_comes_once_in_a_cell_and_the_launches_go_on() {
     {
         client.post(Request::BeginCell(check));
         for _ in 0..50 {
-            client.post(Request::Launch(launch(racy, shape(1, 64), &[x, launches])));
+            client.post(Request::Post(launch(racy, shape(1, 64), &[x, launches])));
         }
-        client.done(Request::Synchronize(None));
+        client.done(Request::Wait(Wait::Device));
         assert_eq!(client.blamed(), expected);
     }
     assert_eq!(client.read(launches, 1), [150]);
@@ -64,7 +64,7 @@ fn what_is_initialised_follows_writes_copies_and_launches() {
     };
     let [written, copied, computed, unchecked] = [(); 4].map(|()| client.uninit(8));
     assert_eq!(client.write(written, &[1; 4]), Reply::Done);
-    client.done(Request::Copy { to: copied, from: written, bytes: 32 });
+    client.done(submit(Command::Copy { to: copied, from: written, bytes: 32 }));
     assert_eq!(client.run(half, shape(1, 4), &[computed]), Reply::Done);
     for x in [written, copied, computed] {
         assert_eq!([4, 5].map(|threads| is_flagged(&mut client, x, threads)), [false, true]);
@@ -84,7 +84,7 @@ fn check_on_says_when_a_launch_goes_unrehearsed() {
         client.post(Request::BeginCell(check));
         for _ in 0..2 {
             assert_eq!(client.run(bare, shape(1, 1), &[]), Reply::Done);
-            client.post(Request::RecordEvent(event, StreamId::default()));
+            client.post(Request::Post(in_stream(StreamId::DEFAULT, Command::Record(event))));
         }
     }
     let note = |report| if let Report::Note(note) = report { note } else { panic!("{report:?}") };

@@ -5,15 +5,17 @@ use std::io::{Read, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::panic::Location;
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Stdio};
 use std::sync::{Arc, LazyLock};
 use tempfile::NamedTempFile;
 use warpbook_compiler::Toolkit;
 use warpbook_ipc::device::{Reply, Request};
 use warpbook_ipc::link::{Link, Owner, Side};
 use warpbook_ipc::wire;
-use warpbook_model::device::{Check, Choice, Launch, Report, StreamId};
+use warpbook_model::device::{Check, Choice, Report};
 use warpbook_model::*;
+
+pub use warpbook_model::command::*;
 
 pub static TOOLKIT: LazyLock<Toolkit> = LazyLock::new(|| Toolkit::find(None).unwrap());
 pub const INT: DataType = DataType::Scalar(Scalar::I32);
@@ -30,8 +32,8 @@ fn worker_process() {
         Ok("auto") => Choice::Automatic,
         _ => Choice::Simulator,
     };
-    // SAFETY: both descriptors are open. The test harness has had standard output so far.
-    unsafe { libc::dup2(libc::STDERR_FILENO, libc::STDOUT_FILENO) };
+    // The test harness has had standard output so far.
+    rustix::stdio::dup2_stdout(std::io::stderr()).unwrap();
     let options = warpbook_worker::Options {
         choice,
         link: std::env::var_os("TEST_LINK").unwrap().into(),
@@ -80,15 +82,22 @@ pub fn shape(blocks: u32, threads: u32) -> Shape {
 
 /// Every argument is eight bytes, and the site is the caller's line.
 #[track_caller]
-pub fn launch(kernel: KernelId, shape: Shape, arguments: &[DeviceAddress]) -> Launch {
-    Launch {
-        kernel,
-        shape,
-        stream: StreamId::default(),
-        arguments: arguments.iter().map(|argument| argument.0.to_le_bytes().to_vec().into()).collect(),
-        site: Site { line: Location::caller().line(), ..Site::default() },
-        acknowledge: false,
-    }
+pub fn launch(kernel: KernelId, shape: Shape, arguments: &[DeviceAddress]) -> Submission {
+    let arguments = arguments.iter().map(|argument| argument.0.to_le_bytes().to_vec().into()).collect();
+    in_stream(StreamId::DEFAULT, Command::Launch(Launch { kernel, shape, arguments, cooperative: None }))
+}
+
+#[track_caller]
+pub fn in_stream(stream: StreamId, command: Command) -> Submission {
+    Submission { stream, site: Site { line: Location::caller().line(), ..Site::default() }, command }
+}
+
+pub fn submit(command: Command) -> Request {
+    Request::Submit(in_stream(StreamId::DEFAULT, command))
+}
+
+pub fn worded(finding: &Finding) -> warpbook_explain::FindingText {
+    warpbook_explain::finding(finding, warpbook_explain::Language::Rust)
 }
 
 pub fn failed(reply: Reply) -> Failure {
@@ -124,7 +133,7 @@ impl Client {
     pub fn with_environment(environment: &[(&str, &str)]) -> Self {
         let (owner, output) = (Owner::create().unwrap(), NamedTempFile::new().unwrap());
         let (mut reports, theirs) = UnixStream::pair().unwrap();
-        let process = Command::new(std::env::current_exe().unwrap())
+        let process = std::process::Command::new(std::env::current_exe().unwrap())
             .args(["--ignored", "--exact", "--nocapture", "client::worker_process"])
             .env("TEST_LINK", owner.path())
             .env("TEST_DEVICE_RUNTIME", TOOLKIT.device_runtime().unwrap())
@@ -176,7 +185,7 @@ impl Client {
     }
 
     pub fn uninit(&mut self, len: usize) -> DeviceAddress {
-        self.address(Request::Allocate { bytes: 4 * len as u64, element: INT })
+        self.address(Request::Allocate { bytes: 4 * len as u64, element: INT, site: Default::default() })
     }
 
     pub fn buffer(&mut self, values: &[i32]) -> DeviceAddress {
@@ -187,7 +196,7 @@ impl Client {
 
     pub fn write(&mut self, to: DeviceAddress, values: &[i32]) -> Reply {
         let bytes: Vec<u8> = values.iter().flat_map(|value| value.to_le_bytes()).collect();
-        self.post(Request::Write { to, bytes: bytes.len() as u64 });
+        self.post(submit(Command::Upload { to, bytes: bytes.len() as u64 }));
         self.link.write_all(&bytes).unwrap();
         self.reply()
     }
@@ -195,7 +204,7 @@ impl Client {
     #[track_caller]
     pub fn read(&mut self, from: DeviceAddress, len: usize) -> Vec<i32> {
         let mut bytes = vec![0; 4 * len];
-        self.done(Request::Read { from, bytes: bytes.len() as u64 });
+        self.done(submit(Command::Download { from, bytes: bytes.len() as u64 }));
         self.link.read_exact(&mut bytes).unwrap();
         assert_eq!(self.reply(), Reply::Done);
         bytes.as_chunks().0.iter().map(|&word| i32::from_le_bytes(word)).collect()
@@ -222,8 +231,8 @@ impl Client {
     /// Launches and waits.
     #[track_caller]
     pub fn run(&mut self, kernel: KernelId, shape: Shape, arguments: &[DeviceAddress]) -> Reply {
-        self.post(Request::Launch(launch(kernel, shape, arguments)));
-        self.ask(Request::Synchronize(None))
+        self.post(Request::Post(launch(kernel, shape, arguments)));
+        self.ask(Request::Wait(Wait::Device))
     }
 
     /// Those that have arrived since the last call.
@@ -234,7 +243,7 @@ impl Client {
     }
 
     pub fn findings(&mut self) -> Vec<Finding> {
-        let finding = |report| if let Report::Finding(finding) = report { Some(finding) } else { None };
+        let finding = |report| if let Report::Finding(finding) = report { Some(*finding) } else { None };
         self.reports().into_iter().filter_map(finding).collect()
     }
 
@@ -251,7 +260,7 @@ impl Client {
 pub fn lines(finding: &Finding) -> Vec<u32> {
     let line = |location: &warpbook_model::Location| match &location.place {
         Place::Cuda(source) => source.line,
-        Place::Rust(site) => site.line,
+        Place::Host(site) => site.line,
     };
     finding.locations.iter().map(line).collect()
 }

@@ -2,7 +2,7 @@
 
 use crate::client::*;
 use warpbook_ipc::device::{Reply, Request};
-use warpbook_model::device::{Check, Launch, Report};
+use warpbook_model::device::{Check, Report};
 use warpbook_model::{CompiledModule, DeviceAddress, Dim3, ErrorCode, FindingKind, ModuleId, Place, Shape};
 
 #[test]
@@ -12,7 +12,7 @@ fn printf_arrives_once_and_before_the_reply() {
     let x = client.buffer(&[7]);
     assert_eq!(client.run(greet, shape(1, 1), &[x]), Reply::Done);
     assert_eq!(client.output(), "hello 7");
-    client.post(Request::Launch(launch(greet, shape(1, 1), &[x])));
+    client.post(Request::Post(launch(greet, shape(1, 1), &[x])));
     client.read(x, 1);
     assert_eq!(client.output(), "hello 7hello 7");
 }
@@ -37,16 +37,12 @@ fn an_invalid_launch_says_what_to_change() {
     ];
     let refusals = shapes.map(|shape| {
         client.post(Request::BeginCell(Check::Off));
-        let launch = Launch { acknowledge: true, ..launch(kernel, shape, &[x]) };
-        let failure = failed(client.ask(Request::Launch(launch.clone())));
+        let launch = launch(kernel, shape, &[x]);
+        let failure = failed(client.ask(Request::Submit(launch.clone())));
         let [finding] = client.findings().try_into().unwrap();
         assert_eq!((failure.code, finding.kind()), (ErrorCode::INVALID_VALUE, FindingKind::InvalidLaunch));
-        assert_eq!(finding.locations[0].place, Place::Rust(launch.site));
-        format!(
-            "{}\n  {}",
-            warpbook_explain::finding(&finding, warpbook_explain::Language::Rust).message,
-            warpbook_explain::finding(&finding, warpbook_explain::Language::Rust).cause.unwrap()
-        )
+        assert_eq!(finding.locations[0].place, Place::Host(launch.site));
+        format!("{}\n  {}", worded(&finding).message, worded(&finding).cause.unwrap())
     });
     insta::assert_snapshot!(refusals.join("\n"));
     assert_eq!(client.run(kernel, Shape { shared_bytes: 47 << 10, ..shape(1, 1) }, &[x]), Reply::Done);
@@ -67,11 +63,7 @@ fn only_a_gpu_runs_out_of_registers_and_a_cap_on_them_cures_it() {
     let reply = client.run(greedy, shape(1, 1024), &[x]);
     if on_gpu() {
         assert_eq!(failed(reply).code, ErrorCode::LAUNCH_OUT_OF_RESOURCES);
-        assert!(
-            warpbook_explain::finding(&client.findings()[0], warpbook_explain::Language::Rust)
-                .message
-                .contains("registers")
-        );
+        assert!(worded(&client.findings()[0]).message.contains("registers"));
     } else {
         assert_eq!(reply, Reply::Done);
     }
@@ -96,13 +88,7 @@ fn a_failed_assertion_is_one_finding() {
     assert_eq!((finding.kind(), lines(&finding), finding.count), (FindingKind::Assert, vec![2], 3));
     let thread = finding.thread.unwrap();
     assert_eq!((thread.block.x, thread.thread.x), (1, 29));
-    assert!(
-        warpbook_explain::finding(&finding, warpbook_explain::Language::Rust)
-            .message
-            .contains("threadIdx.x < 29"),
-        "{}",
-        warpbook_explain::finding(&finding, warpbook_explain::Language::Rust).message
-    );
+    assert!(worded(&finding).message.contains("threadIdx.x < 29"), "{}", worded(&finding).message);
 }
 
 #[test]
@@ -115,11 +101,8 @@ fn a_bad_address_on_the_bare_device_comes_after_the_acknowledgement() {
         let mut client = Client::new(Check::Off);
         let store = client.define("char* x, long long offset", "*(int*)(x + offset) = 1;");
         let x = client.buffer(&[4, 5]);
-        client.done(Request::Launch(Launch {
-            acknowledge: true,
-            ..launch(store, shape(1, 1), &[x, DeviceAddress(offset)])
-        }));
-        let failure = faulted(client.ask(Request::Read { from: x, bytes: 8 }));
+        client.done(Request::Submit(launch(store, shape(1, 1), &[x, DeviceAddress(offset)])));
+        let failure = faulted(client.ask(submit(Command::Download { from: x, bytes: 8 })));
         let reports = client.reports();
         assert_eq!(failure.code, code);
         assert!(matches!(&reports[0], Report::Finding(finding) if finding.kind() == kind), "{reports:?}");

@@ -53,7 +53,8 @@ fn a_bad_cap_is_named() {
 fn memory_is_capped() {
     let mut client = Client::with_environment(&[("WARPBOOK_MEMORY_LIMIT", "64M")]);
     let first = client.uninit(10 << 20);
-    let failure = failed(client.ask(Request::Allocate { bytes: 40 << 20, element: INT }));
+    let failure =
+        failed(client.ask(Request::Allocate { bytes: 40 << 20, element: INT, site: Default::default() }));
     assert_eq!(failure.code, ErrorCode::MEMORY_ALLOCATION);
     assert!(
         failure.message.contains("free of 64 MiB (the cap that WARPBOOK_MEMORY_LIMIT sets)"),
@@ -72,15 +73,16 @@ fn an_endless_launch_times_out() {
     let count = client.define("volatile int* x", "while (x[0] == 0) x[1] += 1;");
     let (stop, go) = (client.buffer(&[1, 0]), client.buffer(&[0, 0]));
     for _ in 0..300 {
-        client.post(Request::Launch(launch(count, shape(1, 1), &[stop])));
+        client.post(Request::Post(launch(count, shape(1, 1), &[stop])));
     }
-    assert_eq!(client.ask(Request::Synchronize(None)), Reply::Done);
+    assert_eq!(client.ask(Request::Wait(Wait::Device)), Reply::Done);
     let failure = faulted(client.run(count, shape(1, 1), &[go]));
     assert_eq!(failure.code, ErrorCode::LAUNCH_TIMEOUT);
     assert!(failure.message.contains("more than 2.5 s"), "{failure}");
 
-    let finished =
-        |report: &Report| if let Report::Progress { finished, .. } = report { Some(*finished) } else { None };
+    let finished = |report: &Report| {
+        if let Report::Progress(progress) = report { Some(progress.finished) } else { None }
+    };
     let mut progress: Vec<_> = client.reports().iter().filter_map(finished).collect();
     progress.dedup();
     assert_eq!(progress, if on_gpu() { vec![] } else { vec![false, true] });

@@ -3,7 +3,7 @@
 use crate::client::*;
 use warpbook_ipc::device::{Reply, Request};
 use warpbook_model::ErrorCode;
-use warpbook_model::device::{Check, EventId, Launch, Report, StreamId};
+use warpbook_model::device::{Check, Report};
 
 fn stream(client: &mut Client) -> StreamId {
     let Reply::Stream(stream) = client.ask(Request::CreateStream) else { panic!() };
@@ -23,12 +23,12 @@ fn an_event_orders_two_streams_and_times_them() {
     let x = client.buffer(&[0]);
     let ([first, second], [start, end]) =
         ([(); 2].map(|()| stream(&mut client)), [(); 2].map(|()| event(&mut client)));
-    client.post(Request::RecordEvent(start, first));
-    client.post(Request::Launch(Launch { stream: first, ..launch(slow, shape(1, 1), &[x]) }));
-    client.post(Request::RecordEvent(end, first));
-    client.done(Request::AwaitEvent(second, end));
-    client.post(Request::Launch(Launch { stream: second, ..launch(double, shape(1, 1), &[x]) }));
-    client.done(Request::Synchronize(Some(second)));
+    client.post(Request::Post(in_stream(first, Command::Record(start))));
+    client.post(Request::Post(Submission { stream: first, ..launch(slow, shape(1, 1), &[x]) }));
+    client.post(Request::Post(in_stream(first, Command::Record(end))));
+    client.done(Request::Submit(in_stream(second, Command::Await(end))));
+    client.post(Request::Post(Submission { stream: second, ..launch(double, shape(1, 1), &[x]) }));
+    client.done(Request::Wait(Wait::Stream(second)));
     assert_eq!(client.output(), "40000");
 
     let forwards = client.ask(Request::Elapsed { start, end });
@@ -43,15 +43,15 @@ fn an_event_orders_two_streams_and_times_them() {
 fn an_unrecorded_event_has_no_time_and_a_destroyed_handle_is_refused() {
     let mut client = Client::new(Check::Auto);
     let (stream, event) = (stream(&mut client), event(&mut client));
-    client.done(Request::SynchronizeEvent(event));
-    client.done(Request::AwaitEvent(stream, event));
+    client.done(Request::Wait(Wait::Event(event)));
+    client.done(Request::Submit(in_stream(stream, Command::Await(event))));
     let unrecorded = client.ask(Request::Elapsed { start: event, end: event });
-    client.post(Request::DestroyStream(stream));
-    client.post(Request::DestroyEvent(event));
+    client.post(Request::Destroy(Handle::Stream(stream)));
+    client.post(Request::Destroy(Handle::Event(event)));
     for reply in [
         unrecorded,
-        client.ask(Request::Synchronize(Some(stream))),
-        client.ask(Request::SynchronizeEvent(event)),
+        client.ask(Request::Wait(Wait::Stream(stream))),
+        client.ask(Request::Wait(Wait::Event(event))),
     ] {
         assert_eq!(failed(reply).code, ErrorCode::INVALID_RESOURCE_HANDLE);
     }

@@ -62,7 +62,7 @@ fn a_constant_reaches_every_module() {
     assert_eq!(result(&mut client, reader(1)), 2);
     assert_eq!(client.write(address.offset(4), &[20, 30]), Reply::Done);
     assert_eq!([0, 1, 2].map(|index| result(&mut client, reader(index))), [1, 20, 30]);
-    client.done(Request::Fill { to: address, count: 3, pattern: 7i32.to_le_bytes().to_vec().into() });
+    client.done(submit(Command::Fill { to: address, count: 3, pattern: 7i32.to_le_bytes().to_vec().into() }));
     assert_eq!(result(&mut client, reader(2)), 7);
 }
 

@@ -1,4 +1,4 @@
-//! Keeps all three records of a cell in seven bytes, for arrays whose cells are too small to afford more.
+//! Keeps all three records of a cell in seven bytes, for arrays whose cells are too small for more.
 //!
 //! The threads of a block that run one line between two synchronisations leave records that differ only in the
 //! thread. So a cell's records less their threads, its *history*, are shared with many others, and are numbered in a

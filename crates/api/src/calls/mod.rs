@@ -1,0 +1,148 @@
+//! The runtime's calls. From the one `table` come the stub's functions, the decoding of arguments and the dispatch.
+//!
+//! The stub's compiler checks each signature against the toolkit's header, so a call cannot lose an argument or
+//! be read with the wrong type.
+
+mod table;
+mod types;
+
+pub use types::*;
+
+use crate::Backend;
+use crate::channel::Result;
+use crate::copies::{Fill, SymbolCopy, Transfer};
+use crate::simulated::Runtime;
+use std::collections::HashMap;
+use std::sync::LazyLock;
+use warpbook_context::AllocationKind;
+use warpbook_model::Shape;
+
+pub struct Signature {
+    pub name: &'static str,
+    pub parameters: &'static [CType],
+    pub flags: &'static [Flag],
+    pub handler: Handler,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Flag {
+    /// It succeeds even after a kernel's fault.
+    AfterFault,
+    /// It allocates or frees, which a graph would not repeat, so only a relaxed capture allows it.
+    Allocates,
+    /// On a GPU it is heard of before it is made, so that another thread cannot be given the address first.
+    Frees,
+}
+
+/// Each takes the bytes of the call's arguments.
+#[derive(Clone, Copy)]
+pub enum Handler {
+    /// A request of the stub's own, which is the same on either device.
+    Stub(fn(&mut dyn Backend, &[u8]) -> Result<u64>),
+    /// A call that the context carries out on the simulator, and follows on a GPU.
+    Operation(fn(&(), &[u8]) -> Result<Operation>),
+    /// A call that changes no memory and orders no work. On a GPU it matters only if it fails.
+    Query(fn(&mut Runtime, &[u8]) -> Result<()>),
+    /// Any other call. On a GPU it is not followed, and is taken to have written all memory.
+    Other(fn(&mut Runtime, &[u8]) -> Result<()>),
+}
+
+/// A launch, with its arguments as they were when it was asked for.
+#[derive(Clone)]
+pub struct LaunchCall {
+    /// The address that stands for the kernel on the host.
+    pub function: Address,
+    pub shape: Shape,
+    /// Each parameter's bytes, with nothing between them.
+    pub arguments: std::rc::Rc<[u8]>,
+    pub is_cooperative: bool,
+}
+
+pub struct RehearsalRequest {
+    pub launch: LaunchCall,
+    pub stream: Stream,
+    /// The driver's handle of the kernel.
+    pub handle: u64,
+    /// The stub's buffer for the driver's results.
+    pub scratch: Address,
+    /// An event that the stub will record again afterwards, or null.
+    pub restarted: Event,
+}
+
+/// A copy or a fill with no stream is a synchronous one.
+pub enum Operation {
+    Allocate {
+        result: Pointer<Address>,
+        bytes: u64,
+        kind: AllocationKind,
+    },
+    AllocatePitched {
+        result: Pointer<Address>,
+        pitch: Pointer<u64>,
+        width: u64,
+        rows: u64,
+    },
+    AllocateInStream {
+        result: Pointer<Address>,
+        bytes: u64,
+        pool: Option<Pool>,
+        stream: Stream,
+    },
+    Free {
+        address: Address,
+        is_pinned: bool,
+    },
+    FreeInStream(Address, Stream),
+    Copy(Transfer, Option<Stream>),
+    CopySymbol(SymbolCopy, Option<Stream>),
+    Set(Fill, Option<Stream>),
+    Launch(LaunchCall, Stream),
+    /// Comes before a launch on a GPU, and again if the launch fails.
+    Rehearse(RehearsalRequest),
+    CreateStream {
+        result: Pointer<Stream>,
+        flags: u32,
+        priority: i32,
+    },
+    CreateEvent {
+        result: Pointer<Event>,
+        flags: u32,
+    },
+    DestroyStream(Stream),
+    DestroyEvent(Event),
+    Record {
+        event: Event,
+        stream: Stream,
+        flags: u32,
+    },
+    Await {
+        stream: Stream,
+        event: Event,
+        flags: u32,
+    },
+    WaitForDevice,
+    WaitForStream(Stream),
+    WaitForEvent(Event),
+    /// The stub's own wait on a GPU, before a reset or the end, with what the kernels then printed.
+    LastWait(Vec<u8>),
+    Elapsed {
+        result: Pointer<f32>,
+        start: Event,
+        end: Event,
+    },
+    SetDevice(i32),
+    Reset,
+    LastError {
+        clears: bool,
+    },
+}
+
+pub fn all() -> impl Iterator<Item = &'static Signature> {
+    table::SECTIONS.iter().copied().flatten()
+}
+
+pub fn find(name: &str) -> Option<&'static Signature> {
+    static BY_NAME: LazyLock<HashMap<&str, &Signature>> =
+        LazyLock::new(|| all().map(|it| (it.name, it)).collect());
+    BY_NAME.get(name).copied()
+}

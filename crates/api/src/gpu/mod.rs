@@ -1,0 +1,267 @@
+//! Follows a program that runs on a GPU with NVIDIA's runtime.
+//!
+//! The stub sends a note of each call once it has been made, and the context enters it. The stub waits for an
+//! answer only where the server must read the program's memory, where a call has failed, and before a launch that
+//! may be rehearsed. A call that is not followed is taken to have written all memory.
+
+mod device;
+mod launch;
+
+use crate::Backend;
+use crate::calls::{Address, Event, Handler, Operation, Signature, Stream};
+use crate::channel::{Message, Result, Stop, fail};
+use crate::program::Program;
+use device::ProgramGpu;
+use object::Object;
+use std::path::Path;
+use warpbook_context::{AllocationKind, Allocations, Client, Context, Settings, Unseen};
+use warpbook_explain::{Language, call_name, failure};
+use warpbook_model::command::{Command, Handle, StreamId, Wait};
+use warpbook_model::device::Check;
+use warpbook_model::{Allocation, DataType, DeviceAddress, DeviceError, ErrorCode, Failure};
+
+/// How the names of the libraries start that are known not to use the GPU.
+const SYSTEM_LIBRARIES: [&str; 9] =
+    ["libc.", "libm.", "libstdc++.", "libgcc_s.", "libpthread.", "librt.", "libdl.", "libgomp.", "ld-"];
+/// The compiler's own references that no library has to define.
+const OPTIONAL_SYMBOLS: [&str; 3] = ["__gmon_start__", "_ITM_", "_ZGTt"];
+
+pub struct Follower {
+    program: Program,
+    context: Context<ProgramGpu>,
+    memory_limit: Option<u64>,
+    /// The fault that NVIDIA's runtime has returned, once it has.
+    real_fault: Option<Failure>,
+    /// Rehearsals end once the program has chosen a second GPU.
+    uses_several_gpus: bool,
+}
+
+/// Whether the executable calls a library that can use the GPU without the runtime, such as cuBLAS.
+fn imports_other_libraries(executable: &Path) -> Option<bool> {
+    let contents = std::fs::read(executable).ok()?;
+    let starts = |text: &[u8], starts: &[&str]| starts.iter().any(|start| text.starts_with(start.as_bytes()));
+    let imports = object::File::parse(&*contents).ok()?.imports().ok()?;
+    Some(imports.iter().any(|import| {
+        !starts(import.library(), &SYSTEM_LIBRARIES) && !starts(import.name(), &OPTIONAL_SYMBOLS)
+    }))
+}
+
+impl Follower {
+    pub fn new(program: Program, settings: Settings, check: Check, executable: &Path) -> Self {
+        let mut context = Context::new(
+            ProgramGpu::new(program.channel.clone()).into(),
+            settings,
+            Box::new(program.diagnostics.clone()),
+        );
+        context.begin_run(check);
+        if imports_other_libraries(executable) != Some(false) {
+            context.lose_track(Unseen::Always);
+        }
+        Self {
+            program,
+            context,
+            memory_limit: settings.memory_limit,
+            real_fault: None,
+            uses_several_gpus: false,
+        }
+    }
+
+    fn stream(&mut self, stream: Option<Stream>) -> StreamId {
+        self.program.stream(&mut self.context, stream.unwrap_or(Stream::NULL))
+    }
+
+    fn track(&mut self, stream: Option<Stream>, command: Command) {
+        let stream = self.stream(stream);
+        self.context.track(&self.program.submission(stream, command), None);
+    }
+
+    fn allocated(&mut self, start: Address, bytes: u64, kind: AllocationKind) {
+        let allocation =
+            Allocation { address: DeviceAddress(start), bytes, element: DataType::Void, name: None };
+        self.context.track_allocation(allocation, kind, self.program.caller.site);
+    }
+
+    fn freed(&mut self, address: Address, is_pinned: bool) {
+        let (address, site) = (DeviceAddress(address), self.program.caller.site);
+        if self.context.allocations().check_free(site, address, is_pinned).is_ok() {
+            self.context.track_free(address, site);
+        }
+    }
+
+    fn waited(&mut self, wait: Wait) -> Result<()> {
+        self.context.track_wait(wait);
+        self.program.waited()
+    }
+
+    /// Enters a write whose source does not matter. With no stream, the host has waited for it.
+    fn wrote(&mut self, (to, bytes): (DeviceAddress, u64), stream: Option<Stream>) -> Result<()> {
+        self.track(stream, Command::Upload { to, bytes });
+        self.waited_unless(stream)
+    }
+
+    fn waited_unless(&mut self, stream: Option<Stream>) -> Result<()> {
+        let default = self.stream(None);
+        if stream.is_none() { self.waited(Wait::Stream(default)) } else { Ok(()) }
+    }
+
+    /// Enters a call that has succeeded. It fails only with a fault that a rehearsal has proven.
+    fn follow(&mut self, operation: Operation) -> Result<()> {
+        let channel = self.program.channel.clone();
+        match operation {
+            Operation::Allocate { result, bytes, kind } => self.allocated(channel.take(result)?, bytes, kind),
+            Operation::AllocatePitched { result, pitch, rows, .. } => {
+                self.allocated(channel.take(result)?, channel.take(pitch)? * rows, AllocationKind::Device)
+            }
+            Operation::AllocateInStream { result, bytes, .. } => {
+                self.allocated(channel.take(result)?, bytes, AllocationKind::Device)
+            }
+            Operation::Free { address, is_pinned } => {
+                self.freed(address, is_pinned);
+                // This comes before the call, whose wait may yet meet a fault, so the suspects stay.
+                return if address == 0 { Ok(()) } else { self.program.waited() };
+            }
+            Operation::FreeInStream(address, _) => self.freed(address, false),
+            Operation::Copy(copy, stream) if [copy.extent.height, copy.extent.depth] == [1, 1] => {
+                let ((to, bytes), from) = (copy.to.range(copy.extent), DeviceAddress(copy.from.start));
+                self.track(stream, Command::Copy { to, from, bytes });
+                copy.swapped(self.context.allocations(), self.program.caller.site)
+                    .into_iter()
+                    .for_each(|bug| self.program.report(bug));
+                return self.waited_unless(stream);
+            }
+            Operation::Copy(copy, stream) => return self.wrote(copy.to.range(copy.extent), stream),
+            Operation::CopySymbol(copy, stream) => {
+                return self.wrote(
+                    (DeviceAddress(copy.other), if copy.is_to_symbol { 0 } else { copy.bytes }),
+                    stream,
+                );
+            }
+            Operation::Set(fill, stream) => {
+                return self.wrote(fill.to.range(fill.extent), stream.or(Some(Stream::NULL)));
+            }
+            Operation::Launch(launch, stream) => {
+                self.explain_unasked(&launch);
+                self.follow_launch(&launch, stream)
+            }
+            Operation::CreateStream { result, flags, .. } => {
+                self.context.track_stream(StreamId(channel.take(result)?.handle), Stream::options(flags))
+            }
+            Operation::CreateEvent { result, flags } => {
+                self.context.track_event(channel.take(result)?.id(), Event::is_timed(flags))
+            }
+            // One that a library has made is not known.
+            Operation::DestroyStream(stream) => {
+                _ = self.context.track_destroyed(Handle::Stream(StreamId(stream.handle)))
+            }
+            Operation::DestroyEvent(event) => _ = self.context.track_destroyed(Handle::Event(event.id())),
+            Operation::Record { event, stream, .. } => self.track(Some(stream), Command::Record(event.id())),
+            Operation::Await { stream, event, .. } => self.track(Some(stream), Command::Await(event.id())),
+            Operation::WaitForDevice => return self.waited(Wait::Device),
+            Operation::WaitForStream(stream) => {
+                let stream = self.stream(Some(stream));
+                return self.waited(Wait::Stream(stream));
+            }
+            Operation::WaitForEvent(event) => return self.waited(Wait::Event(event.id())),
+            Operation::Elapsed { end, .. } => self.context.track_timing(end.id()),
+            Operation::SetDevice(device) => self.uses_several_gpus |= device != 0,
+            Operation::Reset => {
+                self.program.reset();
+                self.context.track_reset(self.program.caller.site);
+            }
+            Operation::Rehearse(_) | Operation::LastWait(_) | Operation::LastError { .. } => {}
+        }
+        Ok(())
+    }
+
+    /// Names the suspects of a fault, the first time that a call returns it.
+    fn fault(&mut self, code: ErrorCode) -> Failure {
+        let describe = || {
+            let cause = DeviceError::Driver(code, "a kernel faulted".into()).into();
+            let mut error = DeviceError::Lost { cause, assertions: Vec::new(), suspects: Vec::new() };
+            self.context.report_loss(&mut error);
+            failure(&error, Language::C)
+        };
+        self.real_fault.get_or_insert_with(describe).clone()
+    }
+
+    /// Says why a call has failed with this code, as far as the context's own checks can tell.
+    fn diagnose(&mut self, operation: Option<Operation>, code: ErrorCode) -> Result<()> {
+        let (allocations, site) = (self.context.allocations(), self.program.caller.site);
+        let checked = match operation {
+            _ if code.is_sticky() => return Err(Stop::Failed(self.fault(code))),
+            Some(Operation::Copy(copy, _)) => copy.check(allocations, site),
+            Some(Operation::Set(fill, _)) => fill.check(allocations, site),
+            Some(Operation::Free { address, is_pinned }) if address != 0 => {
+                allocations.check_free(site, DeviceAddress(address), is_pinned).map(drop).map_err(Stop::from)
+            }
+            Some(Operation::Rehearse(request)) => self.check_launch(&request),
+            _ => Ok(()),
+        };
+        match checked {
+            Err(Stop::Device(error)) if error.code() == code && !matches!(error, DeviceError::Driver(..)) => {
+                Err(error.into())
+            }
+            Err(Stop::Failed(failure)) if failure.code == code => Err(Stop::Failed(failure)),
+            _ => fail(code, format!("{} failed", call_name(&self.program.caller.function))),
+        }
+    }
+
+    fn check_memory_cap(&self) -> Result<()> {
+        let Some(limit) =
+            self.memory_limit.filter(|&limit| self.context.allocations().device_bytes() > limit)
+        else {
+            return Ok(());
+        };
+        let message = format!(
+            "the program was ended, as it holds more than the {limit} bytes of device memory that \
+             WARPBOOK_MEMORY_LIMIT allows"
+        );
+        fail(ErrorCode::MEMORY_ALLOCATION, message)
+    }
+}
+
+impl Backend for Follower {
+    fn program(&mut self) -> &mut Program {
+        &mut self.program
+    }
+
+    fn allocations(&self) -> &Allocations {
+        self.context.allocations()
+    }
+
+    fn answer(&mut self, signature: Option<&Signature>, message: &Message) -> Result<u64> {
+        let operation = signature.and_then(|signature| signature.operation(message));
+        let failed = Some(message.result).filter(|code| code.0 != 0);
+        match &operation {
+            Some(Operation::Rehearse(request)) if failed.is_none() => return self.rehearse(request),
+            Some(Operation::LastError { clears }) => {
+                failed.filter(|code| code.is_sticky()).map(|code| self.fault(code));
+                return Ok(self.program.last_error(*clears, failed));
+            }
+            Some(Operation::LastWait(output)) if !output.is_empty() => {
+                self.program.diagnostics.launching(self.program.caller.site);
+                self.program.diagnostics.print(output);
+                self.program.diagnostics.tell_lost_output();
+            }
+            _ => {}
+        }
+        let outcome = self.program.check_usable(signature).and_then(|()| match (failed, operation) {
+            (Some(code), operation) => self.diagnose(operation, code),
+            (None, Some(operation)) => self.follow(operation),
+            (None, None) => {
+                match signature.map(|signature| signature.handler) {
+                    Some(Handler::Query(_)) => {}
+                    Some(_) => self.context.lose_track(Unseen::Once),
+                    None => self.context.lose_track(Unseen::Always),
+                }
+                Ok(())
+            }
+        });
+        self.check_memory_cap()?;
+        if message.is_question { self.program.conclude(outcome) } else { Ok(0) }
+    }
+
+    fn finish(&mut self) {
+        self.context.report_findings();
+    }
+}

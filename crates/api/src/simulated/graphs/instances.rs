@@ -1,0 +1,158 @@
+//! Executable graphs: making, changing and running them.
+//!
+//! Only the program can run a host function, and not while it is in a call. So a launch returns at each one, and the
+//! stub runs it and asks for the rest.
+
+use super::NodeWork;
+use super::store::Mismatch;
+use crate::calls::{Graph, Instance, InstanceParameters, Node, Pointer, Stream, UpdateResult};
+use crate::channel::{Result, Stop, fail, invalid};
+use crate::program::Caller;
+use crate::simulated::Runtime;
+use std::collections::HashMap;
+use warpbook_model::command::StreamId;
+use warpbook_model::host_bug::Uncapturable;
+use warpbook_model::{DeviceAddress, ErrorCode};
+
+/// The values of `cudaGraphInstantiateFlags`.
+const AUTO_FREE: u64 = 1;
+const DEVICE_LAUNCH: u64 = 4;
+const ALL_FLAGS: u64 = 15;
+/// The values of `cudaGraphExecUpdateResult`.
+const UPDATE_ERROR: u64 = 1;
+const TOPOLOGY_CHANGED: u64 = 2;
+const TYPE_CHANGED: u64 = 3;
+
+#[derive(Clone, Copy)]
+pub struct ExecutableGraph {
+    /// A copy that the program has no handle to.
+    pub graph: Graph,
+    source: Graph,
+    pub flags: u64,
+}
+
+#[derive(Default)]
+pub struct Instances {
+    all: HashMap<Instance, ExecutableGraph>,
+    /// By thread: the stream of a launch and what is left of it, the next step last.
+    pending: HashMap<u64, (StreamId, Vec<(NodeWork, Caller)>)>,
+}
+
+impl Instances {
+    pub fn get(&self, handle: Instance) -> Result<ExecutableGraph> {
+        let message = "the executable graph does not exist: `cudaGraphInstantiate` never made it, or it \
+             has been destroyed";
+        self.all.get(&handle).copied().map_or_else(|| invalid(message), Ok)
+    }
+}
+
+impl Runtime {
+    pub fn instantiate(&mut self, source: Graph, flags: u64) -> Result<Instance> {
+        if flags & !ALL_FLAGS != 0 {
+            return invalid("the flags are not `cudaGraphInstantiateFlags`");
+        }
+        if flags & DEVICE_LAUNCH != 0 {
+            return Err(Stop::Unsupported("a graph that kernels launch".into()));
+        }
+        self.graphs.schedule(source)?;
+        if self.instances.all.values().any(|instance| instance.source == source) {
+            self.graphs.forbid_memory(source, "instantiated twice at a time")?;
+        }
+        let (graph, handle) = (self.graphs.copy(source)?, self.graphs.new_handle());
+        self.instances.all.insert(handle, ExecutableGraph { graph, source, flags });
+        Ok(handle)
+    }
+
+    pub fn instantiate_with(
+        &mut self,
+        result: Pointer<Instance>,
+        source: Graph,
+        parameters: Pointer<InstanceParameters>,
+    ) -> Result<()> {
+        let given = self.channel().take(parameters)?;
+        let made = self.instantiate(source, given.flags);
+        self.channel()
+            .give(parameters, InstanceParameters { failed_node: 0, result: made.is_err().into(), ..given })?;
+        self.channel().give(result, made?)
+    }
+
+    pub fn destroy_instance(&mut self, instance: Instance) -> Result<()> {
+        self.graphs.discard(self.instances.get(instance)?.graph);
+        self.instances.all.remove(&instance);
+        self.release_reservations()
+    }
+
+    pub fn is_enabled(&mut self, instance: Instance, node: Node) -> Result<&mut bool> {
+        let node = self.graphs.node_mut(self.graphs.copy_of(node, self.instances.get(instance)?.graph)?)?;
+        match node.work {
+            NodeWork::Kernel(_) | NodeWork::Copy(_) | NodeWork::Fill(_) => Ok(&mut node.is_enabled),
+            _ => invalid("only a kernel, memcpy or memset node can be disabled"),
+        }
+    }
+
+    pub fn update_instance(
+        &mut self,
+        instance: Instance,
+        new: Graph,
+        outcome: Pointer<UpdateResult>,
+    ) -> Result<()> {
+        let channel = self.channel();
+        let give = |result, node| channel.give(outcome, UpdateResult { result, node, from_node: 0 });
+        give(UPDATE_ERROR, 0)?;
+        let old = self.instances.get(instance)?.graph;
+        let Some(Mismatch { is_of_type, node }) = self.graphs.mismatch(old, new)? else {
+            self.graphs.update(old, new)?;
+            return self.release_reservations().and_then(|()| give(0, 0));
+        };
+        let (result, what) = if is_of_type {
+            (TYPE_CHANGED, "a node of another type")
+        } else {
+            (TOPOLOGY_CHANGED, "other nodes or edges")
+        };
+        give(result, node)?;
+        fail(
+            ErrorCode::UPDATE_FAILURE,
+            format!("an update can change only parameters, but the new graph has {what}. Instantiate it"),
+        )
+    }
+
+    pub fn launch_graph(&mut self, instance: Instance, stream: Stream) -> Result<()> {
+        let (instance, stream) = (self.instances.get(instance)?, self.stream(stream)?);
+        self.forbid_in_capture(stream, Uncapturable::GraphLaunch)?;
+        let order = self.graphs.schedule(instance.graph)?;
+        let is_in_use = |start| self.context.allocations().holding(DeviceAddress(start)).is_some();
+        if instance.flags & AUTO_FREE == 0
+            && order
+                .iter()
+                .any(|node| matches!(&node.work, NodeWork::Allocate(memory) if is_in_use(memory.start)))
+        {
+            return invalid(
+                "memory that the graph's last launch allocated has not been freed. Free it first, or \
+                 instantiate with `cudaGraphInstantiateFlagAutoFreeOnLaunch`",
+            );
+        }
+        let steps = order.iter().rev().map(|node| (node.work.clone(), node.caller.clone())).collect();
+        self.instances.pending.insert(self.program.caller.thread, (stream, steps));
+        self.run_rest_of_graph()
+    }
+
+    /// Runs to the end, or to a host function.
+    pub fn run_rest_of_graph(&mut self) -> Result<()> {
+        let launcher = self.program.caller.clone();
+        let Some((stream, mut steps)) = self.instances.pending.remove(&launcher.thread) else {
+            return Ok(());
+        };
+        while let Some((work, origin)) = steps.pop() {
+            // A bug in a node is blamed on the line that gave it its work.
+            self.program.caller.site = origin.site;
+            let outcome = self.run_work(stream, &work);
+            self.program.caller.site = launcher.site;
+            outcome?;
+            if let NodeWork::Host(_) = work {
+                self.instances.pending.insert(launcher.thread, (stream, steps));
+                break;
+            }
+        }
+        Ok(())
+    }
+}

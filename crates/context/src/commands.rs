@@ -1,0 +1,150 @@
+//! The steps of every command: it is checked, rehearsed if it is a launch, given to the device, and entered.
+
+use crate::device::{Device, DeviceView, Result, Work};
+use crate::{Context, LoadedKernel, Unseen};
+use warpbook_model::command::{Command, Launch, StreamId, Submission, Wait};
+use warpbook_model::device::Check;
+use warpbook_model::host_bug::Role;
+use warpbook_model::validation::LaunchRefusal;
+use warpbook_model::{DeviceAddress, DeviceError, Finding, HostBug, Site};
+use warpbook_simulator::Rehearsal;
+
+impl<D: DeviceView + ?Sized> Context<D> {
+    /// Refuses a launch that CUDA would refuse.
+    pub fn check_launch(&self, kernel: &LoadedKernel, launch: &Launch, site: Site) -> Result<()> {
+        let validated =
+            kernel.needs.get().validate(launch.shape, kernel.is_cooperative(launch), self.properties());
+        validated.map_err(|refusal| match refusal {
+            LaunchRefusal::CooperativeGrid { .. } => DeviceError::CooperativeGrid(refusal),
+            _ => Finding::on_host(HostBug::RefusedLaunch(refusal), &kernel.source.name, site).into(),
+        })
+    }
+
+    /// Enters a command that is under way. A rehearsal of a launch tells which memory it initialises.
+    pub fn track(
+        &mut self,
+        &Submission { stream, site, ref command }: &Submission,
+        rehearsal: Option<&Rehearsal>,
+    ) {
+        match *command {
+            Command::Launch(ref launch) if let Some(kernel) = self.loaded_kernel(launch.kernel) => {
+                self.initialised.launched(&kernel.module, launch, &self.allocations, rehearsal);
+                self.streams.launched(&kernel.source.name, site, stream);
+            }
+            Command::Copy { to, from, bytes } => self.initialised.copied(to, from, bytes),
+            Command::Record(event) => self.streams.recorded(event),
+            _ => command.target().into_iter().for_each(|(to, bytes)| self.initialised.wrote(to, bytes)),
+        }
+    }
+
+    /// Enters a launch of a kernel whose code is not known.
+    pub fn track_unknown_launch(&mut self, kernel: &str, stream: StreamId, site: Site) {
+        self.lose_track(Unseen::Once);
+        self.streams.launched(kernel, site, stream);
+    }
+
+    pub fn lose_track(&mut self, unseen: Unseen) {
+        self.initialised.lose_track(unseen);
+    }
+
+    /// Whether there may be allocations that are not in the table.
+    pub fn has_lost_track(&self) -> bool {
+        self.initialised.has_lost_track
+    }
+}
+
+impl<D: Device + ?Sized> Context<D> {
+    pub fn submit(&mut self, submission: &Submission) -> Result<()> {
+        self.start(submission).and_then(|()| self.finish())
+    }
+
+    /// The part of [`Self::submit`] that can refuse a command, which has then changed nothing.
+    pub fn start(&mut self, submission: &Submission) -> Result<()> {
+        let started = match self.trial {
+            Some(_) => self.start_in_trial(submission),
+            None => self.start_now(submission),
+        };
+        started.inspect_err(|_| self.reporter.release())
+    }
+
+    /// The rest of [`Self::submit`]. The simulator runs a launch here, and a GPU needs nothing more.
+    pub fn finish(&mut self) -> Result<()> {
+        let finished =
+            if self.properties().is_simulator { self.let_device_finish(Wait::Device) } else { Ok(()) };
+        self.reporter.release();
+        finished
+    }
+
+    pub(crate) fn start_now(&mut self, submission: &Submission) -> Result<()> {
+        self.check_command(submission)?;
+        let rehearsal = match &submission.command {
+            Command::Launch(_) => self.rehearse(submission, None)?,
+            _ => None,
+        };
+        self.give_to_device(submission, self.check() != Check::Off)?;
+        self.track(submission, rehearsal.as_ref());
+        Ok(())
+    }
+
+    pub(crate) fn check_command(
+        &mut self,
+        &Submission { stream, site, ref command }: &Submission,
+    ) -> Result<()> {
+        self.streams.options(stream)?;
+        // A fault of an earlier launch comes first, as it may be what went wrong.
+        if stream == StreamId::DEFAULT && matches!(command, Command::Upload { .. } | Command::Download { .. })
+        {
+            self.wait_for_launches()?;
+        }
+        let target_role =
+            if matches!(command, Command::Fill { .. }) { Role::Filled } else { Role::Destination };
+        for (role, range) in [(Role::Source, command.source()), (target_role, command.target())] {
+            range.map_or(Ok(()), |range| self.allocations.check_range(site, role, range, true))?;
+        }
+        match *command {
+            Command::Launch(ref launch) => {
+                let kernel = self.kernel(launch.kernel)?;
+                self.check_launch(&kernel, launch, site).inspect_err(|error| self.reporter.hold_bug(error))
+            }
+            Command::Copy { to, from, bytes } if (1..bytes).contains(&to.0.abs_diff(from.0)) => {
+                Err(DeviceError::OverlappingCopy)
+            }
+            Command::Record(event) | Command::Await(event) => self.streams.is_recorded(event).map(drop),
+            _ => Ok(()),
+        }
+    }
+
+    pub(crate) fn give_to_device(
+        &mut self,
+        Submission { stream, command, .. }: &Submission,
+        checks: bool,
+    ) -> Result<()> {
+        let kernel;
+        let work = match *command {
+            Command::Launch(ref launch) => {
+                kernel = self.kernel(launch.kernel)?;
+                Work::Launch { kernel: &kernel, launch, checks }
+            }
+            Command::Copy { to, from, bytes } if bytes > 0 && to != from => Work::Copy { to, from, bytes },
+            Command::Fill { to, count, ref pattern } if count > 0 && !pattern.is_empty() => {
+                Work::Fill { to, count, pattern }
+            }
+            Command::Record(event) => Work::Record(event),
+            // As in CUDA, an event that was never recorded holds nothing up.
+            Command::Await(event) if self.streams.is_recorded(event)? => Work::Await(event),
+            // An upload and a download reach the device piece by piece.
+            _ => return Ok(()),
+        };
+        self.device.submit(*stream, work)
+    }
+
+    /// Moves a piece of the upload that has just been submitted.
+    pub fn write_piece(&mut self, stream: StreamId, to: DeviceAddress, piece: &[u8]) -> Result<()> {
+        self.device.submit(stream, Work::Write(to, piece))
+    }
+
+    /// Moves a piece of the download that has just been submitted.
+    pub fn read_piece(&mut self, stream: StreamId, from: DeviceAddress, piece: &mut [u8]) -> Result<()> {
+        self.device.submit(stream, Work::Read(from, piece))
+    }
+}

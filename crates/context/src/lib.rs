@@ -1,0 +1,110 @@
+//! CUDA's device model: allocations, modules, streams and events, and the validation and rehearsal of commands.
+//!
+//! A front end, for cells or for whole programs, turns its caller's requests into calls of one [`Context`]. Over a
+//! [`Device`], the context carries them out. Over a [`DeviceView`], someone else does, as NVIDIA's runtime does
+//! for a program on a GPU, and the context follows: it keeps the same tables, and makes the same checks.
+
+mod allocations;
+mod budget;
+mod commands;
+mod device;
+mod faults;
+mod initialised;
+mod memory;
+mod modules;
+mod progress;
+mod rehearsal;
+mod reporter;
+mod settings;
+mod simulated;
+mod streams;
+mod trial;
+
+pub use allocations::{AllocationKind, Allocations, NULL_REACH, TrackedAllocation};
+pub use budget::Interest;
+pub use device::{Device, DeviceView, MemoryAccess, ReadMemory, Result, Work};
+pub use initialised::Unseen;
+pub use modules::{Binding, LoadedKernel, LoadedModule};
+pub use progress::RunMonitor;
+pub use reporter::Client;
+pub use settings::Settings;
+pub use simulated::SimulatedDevice;
+pub use streams::{StreamOptions, Streams};
+pub use warpbook_simulator::{Rehearsal, hardware};
+
+use budget::Budget;
+use initialised::Initialised;
+use modules::Modules;
+use reporter::Reporter;
+use warpbook_model::Site;
+use warpbook_model::device::{Check, Properties};
+
+pub struct Context<D: ?Sized = dyn Device> {
+    device: Box<D>,
+    settings: Settings,
+    reporter: Reporter,
+    allocations: Allocations,
+    initialised: Initialised,
+    modules: Modules,
+    streams: Streams,
+    budget: Budget,
+    /// The size that the heap was set to. The default heap is not counted.
+    heap_bytes: u64,
+    trial: Option<trial::Trial>,
+    /// Whether a launch is rehearsed even between two events, whose time then leaves the rehearsal out. That is
+    /// exact only on the simulator.
+    pub rehearses_while_timing: bool,
+}
+
+impl<D: DeviceView + ?Sized> Context<D> {
+    pub fn new(device: Box<D>, settings: Settings, client: Box<dyn Client>) -> Self {
+        Self {
+            initialised: Initialised::new(matches!(device.memory(), MemoryAccess::Gpu(_))),
+            device,
+            settings,
+            reporter: Reporter::new(client),
+            allocations: Allocations::default(),
+            modules: Modules::default(),
+            streams: Streams::default(),
+            budget: Budget::new(Check::default()),
+            heap_bytes: 0,
+            trial: None,
+            rehearses_while_timing: false,
+        }
+    }
+
+    /// Begins a cell or a program. Each has a budget for rehearsals, and is told of each bug once.
+    pub fn begin_run(&mut self, check: Check) {
+        self.budget = Budget::new(check);
+        self.streams.end_timings();
+        self.reporter.begin_run();
+    }
+
+    /// Forgets the modules, streams and events, as `cudaDeviceReset` does. All memory counts as freed at `site`.
+    pub fn track_reset(&mut self, site: Site) {
+        let live: Vec<_> = self.allocations.live().map(|allocation| allocation.address).collect();
+        live.into_iter().for_each(|address| self.track_free(address, site));
+        (self.modules, self.heap_bytes) = Default::default();
+        self.streams.clear();
+    }
+
+    pub fn check(&self) -> Check {
+        self.budget.check
+    }
+
+    pub fn properties(&self) -> &Properties {
+        self.device.properties()
+    }
+
+    pub fn device(&mut self) -> &mut D {
+        &mut self.device
+    }
+
+    pub fn allocations(&self) -> &Allocations {
+        &self.allocations
+    }
+
+    pub fn streams(&self) -> &Streams {
+        &self.streams
+    }
+}

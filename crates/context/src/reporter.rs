@@ -1,0 +1,82 @@
+//! Tells the front end of findings and remarks, each at most once in a cell or a program.
+
+use warpbook_model::device::RunProgress;
+use warpbook_model::error::Remark;
+use warpbook_model::{DeviceError, Finding, Place};
+
+/// The front end, as the context sees it.
+pub trait Client {
+    fn finding(&mut self, finding: Finding);
+    fn remark(&mut self, remark: Remark);
+    fn progress(&mut self, progress: RunProgress);
+    /// What a kernel prints on the simulator.
+    fn print(&mut self, text: &[u8]);
+    /// Whether nobody waits for the work any more.
+    fn is_gone(&self) -> bool;
+    /// Whether the learner has asked to stop. Only work that can be dropped with no loss is.
+    fn is_interrupted(&self) -> bool;
+}
+
+pub struct Reporter {
+    pub client: Box<dyn Client>,
+    /// Kept until the launch's real run has ended, since that may see the same bugs more often.
+    held: Vec<Finding>,
+    sent: Vec<Finding>,
+    remarks: Vec<Remark>,
+}
+
+impl Reporter {
+    pub fn new(client: Box<dyn Client>) -> Self {
+        Self { client, held: Vec::new(), sent: Vec::new(), remarks: Vec::new() }
+    }
+
+    pub fn begin_run(&mut self) {
+        self.sent.clear();
+        self.remarks.clear();
+    }
+
+    pub fn remark(&mut self, remark: Remark) {
+        if !self.remarks.contains(&remark) {
+            self.client.remark(remark.clone());
+            self.remarks.push(remark);
+        }
+    }
+
+    /// Adds the findings of one run. Where an earlier run of the launch saw the bug, its finding stays, because
+    /// the `-G` build knows more of the learner's names.
+    pub fn hold(&mut self, findings: impl IntoIterator<Item = Finding>) {
+        let earlier = self.held.len();
+        for finding in findings {
+            match self.held[..earlier].iter_mut().find(|held| is_same_bug(held, &finding)) {
+                Some(held) => held.count = held.count.max(finding.count),
+                None => self.held.push(finding),
+            }
+        }
+    }
+
+    pub fn hold_bug(&mut self, error: &DeviceError) {
+        if let DeviceError::Bug(finding) = error {
+            self.hold([Finding::clone(finding)]);
+        }
+    }
+
+    pub fn release(&mut self) {
+        let earlier = self.sent.len();
+        for finding in std::mem::take(&mut self.held) {
+            if !self.sent[..earlier].iter().any(|sent| is_same_bug(sent, &finding)) {
+                self.client.finding(finding.clone());
+                self.sent.push(finding);
+            }
+        }
+    }
+}
+
+/// Two builds of a kernel give an access different columns, and may pair a racing access with different partners.
+fn is_same_bug(a: &Finding, b: &Finding) -> bool {
+    let is_same_line = |a: &Place, b: &Place| match (a, b) {
+        (Place::Cuda(a), Place::Cuda(b)) => (&a.file, a.line) == (&b.file, b.line),
+        _ => a == b,
+    };
+    let shares_a_line = a.blamed().any(|here| b.blamed().any(|there| is_same_line(here, there)));
+    a.kind() == b.kind() && a.kernel == b.kernel && (shares_a_line || a.locations == b.locations)
+}

@@ -1,0 +1,165 @@
+//! The simulator as a device. A launch is queued, and runs when the context next waits, which it does at once.
+
+use crate::device::{Device, DeviceView, MemoryAccess, Result, Work};
+use crate::{AllocationKind, Binding, Context, LoadedKernel, LoadedModule, RunMonitor, Settings};
+use std::collections::{HashMap, VecDeque};
+use std::ptr::NonNull;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+use warpbook_model::command::{EventId, Handle, Launch, StreamId, Wait};
+use warpbook_model::device::{Limit, Properties};
+use warpbook_model::validation::KernelNeeds;
+use warpbook_model::{
+    Allocation, CompiledKernel, DataType, DeviceAddress, DeviceError, ModuleId, SimulatorError, Site,
+};
+use warpbook_simulator::{Config, Program, ProgramHandle, Simulator};
+
+const DEFAULT_MEMORY: u64 = 2 << 30;
+
+struct QueuedLaunch {
+    kernel: Rc<LoadedKernel>,
+    launch: Launch,
+    checks: bool,
+}
+
+pub struct SimulatedDevice {
+    simulator: Simulator,
+    properties: Properties,
+    modules: HashMap<ModuleId, (ProgramHandle, Arc<Program>)>,
+    queue: VecDeque<QueuedLaunch>,
+    /// When each stream last reached an event, and when each event happened.
+    times: HashMap<Handle, Instant>,
+}
+
+impl SimulatedDevice {
+    pub fn new(settings: Settings) -> Self {
+        let cores = Config::default().threads;
+        let simulator = Simulator::new(Config {
+            memory: settings.memory_limit.unwrap_or(DEFAULT_MEMORY),
+            threads: settings.simulator_threads.map_or(cores, |most| most.min(cores)),
+        });
+        let (modules, queue, times) = Default::default();
+        Self { properties: simulator.properties(), simulator, modules, queue, times }
+    }
+
+    fn module(&self, kernel: &CompiledKernel) -> Result<&(ProgramHandle, Arc<Program>)> {
+        self.modules.get(&kernel.module.id).ok_or(DeviceError::UnknownKernel)
+    }
+
+    fn time(&self, event: EventId) -> Result<Instant> {
+        self.times.get(&Handle::Event(event)).copied().ok_or(DeviceError::UnknownHandle(Handle::Event(event)))
+    }
+}
+
+impl DeviceView for SimulatedDevice {
+    fn properties(&self) -> &Properties {
+        &self.properties
+    }
+
+    fn limit(&self, limit: Limit) -> Result<u64> {
+        Ok(self.simulator.limit(limit))
+    }
+
+    fn wait(&mut self, _wait: Wait, monitor: &mut RunMonitor) -> Result<()> {
+        while let Some(QueuedLaunch { kernel, launch, checks }) = self.queue.pop_front() {
+            let module = self.module(&kernel.source)?.0;
+            monitor.begin(kernel.source.name.clone());
+            let outcome = kernel.simulate(&kernel.source.entry, &launch, |request| {
+                self.simulator.launch(module, request, checks, monitor)
+            });
+            monitor.end(outcome)?;
+        }
+        Ok(())
+    }
+
+    fn becomes_idle(&mut self, _patience: Duration) -> Result<bool> {
+        Ok(self.queue.is_empty())
+    }
+
+    fn memory(&self) -> MemoryAccess<'_> {
+        MemoryAccess::Simulator(&self.simulator)
+    }
+}
+
+impl Device for SimulatedDevice {
+    fn allocate(&mut self, bytes: u64, element: &DataType, name: Option<&str>) -> Result<DeviceAddress> {
+        Ok(self.simulator.allocate(bytes, element.clone(), name)?)
+    }
+
+    fn free(&mut self, address: DeviceAddress, _bytes: u64) -> Result<()> {
+        Ok(self.simulator.free(address)?)
+    }
+
+    fn free_memory(&mut self) -> Result<u64> {
+        Ok(self.simulator.free_memory())
+    }
+
+    fn set_limit(&mut self, limit: Limit, value: u64) -> Result<()> {
+        Ok(self.simulator.set_limit(limit, value)?)
+    }
+
+    fn load(&mut self, module: &LoadedModule, cubin: Option<&[u8]>, fresh: &[Binding]) -> Result<()> {
+        if cubin.is_some() {
+            return Err(DeviceError::Cubin);
+        }
+        let program = module.program()?;
+        let handle = self.simulator.load(&program, &module.addresses())?;
+        fresh.iter().try_for_each(|binding| self.simulator.initialise(handle, &binding.variable.symbol))?;
+        self.modules.insert(module.source.id, (handle, program));
+        Ok(())
+    }
+
+    fn prepare(&mut self, kernel: &CompiledKernel) -> Result<KernelNeeds> {
+        let info = self.module(kernel)?.1.kernel(&kernel.entry);
+        Ok(info.ok_or_else(|| SimulatorError::NoSuchKernel(kernel.entry.clone()))?.needs)
+    }
+
+    fn create(&mut self, handle: Handle) -> Result<()> {
+        self.times.insert(handle, Instant::now());
+        Ok(())
+    }
+
+    fn destroy(&mut self, handle: Handle) {
+        self.times.remove(&handle);
+    }
+
+    fn submit(&mut self, stream: StreamId, work: Work) -> Result<()> {
+        match work {
+            Work::Launch { kernel, launch, checks } => {
+                self.queue.push_back(QueuedLaunch { kernel: kernel.clone(), launch: launch.clone(), checks });
+            }
+            Work::Write(to, piece) => self.simulator.write(to, piece)?,
+            Work::Read(from, piece) => self.simulator.read(from, piece)?,
+            Work::Copy { to, from, bytes } => self.simulator.copy(to, from, bytes)?,
+            Work::Fill { to, count, pattern } => self.simulator.fill(to, count, pattern)?,
+            Work::Record(event) => _ = self.times.insert(Handle::Event(event), Instant::now()),
+            Work::Await(event) => _ = self.times.insert(Handle::Stream(stream), self.time(event)?),
+        }
+        Ok(())
+    }
+
+    fn elapsed(&mut self, start: EventId, end: EventId) -> Result<f32> {
+        let (start, end) = (self.time(start)?, self.time(end)?);
+        Ok(1000.0 * (end.duration_since(start).as_secs_f32() - start.duration_since(end).as_secs_f32()))
+    }
+}
+
+impl Context<SimulatedDevice> {
+    /// Makes memory of this process an allocation at its own address, as managed and pinned memory are.
+    ///
+    /// # Safety
+    /// The range must stay readable and writable until it is freed, and no Rust reference to it may live meanwhile.
+    pub unsafe fn map_host(
+        &mut self,
+        start: NonNull<u8>,
+        bytes: u64,
+        kind: AllocationKind,
+        site: Site,
+    ) -> Result<()> {
+        // SAFETY: promised by the caller.
+        let address = unsafe { self.device.simulator.map_host(start, bytes) }?;
+        self.track_allocation(Allocation { address, bytes, element: DataType::Void, name: None }, kind, site);
+        Ok(())
+    }
+}
