@@ -1,4 +1,4 @@
-"""The rows that need a GPU: launches and copies beside CuPy's, and a kernel beside nvcc's build of it."""
+"""The rows that need a GPU: launches and copies beside CuPy's, and kernels and programs beside nvcc's builds."""
 
 import importlib
 import subprocess
@@ -28,6 +28,21 @@ int main() {
     cudaEventRecord(start), churn<<<65536, 256>>>(x, 1000), cudaEventRecord(end);
     cudaEventSynchronize(end), cudaEventElapsedTime(&ms, start, end);
     printf("%g", ms / 1e3);
+    return cudaGetLastError();
+}"""
+LOOP_IN_PROGRAM = """#include <chrono>
+#include <cstdio>
+int main() {
+    float* x;
+    cudaMalloc(&x, 128), cudaMemset(x, 0, 128);
+    auto began = std::chrono::steady_clock::now();
+    // The first round takes the loading and the rehearsals.
+    for (int round = 0; round < 2; round++) {
+        began = std::chrono::steady_clock::now();
+        for (int i = 0; i < 10000; i++) touch<<<1, 32>>>(x, 32);
+        cudaDeviceSynchronize();
+    }
+    printf("%g", std::chrono::duration<double>(std::chrono::steady_clock::now() - began).count() / 10000);
     return cudaGetLastError();
 }"""
 TIMED_BY_EVENTS = """{ let (start, end) = (Event::new()?, Event::new()?);
@@ -80,13 +95,18 @@ def gpu_rows(warpbook: list[str], root: Path, rounds: int) -> Iterator[Row]:
         yield row("256 MiB copied up", "CuPy", "large.copy_from(&host)?;", lambda: large.set(host), 1)
         yield row("256 MiB copied down", "CuPy", "large.to_vec()?;", large.get, 1)
 
-        with TemporaryDirectory() as folder:
-            Path(folder, "a.cu").write_text(f"{KERNELS}\n{TIMED_BY_NVCC}")
-            subprocess.run([root / "bin/nvcc", "-arch=native", "a.cu"], cwd=folder, check=True)
-            kernel.run("large.fill(0.0)?;")
+        def beside_nvcc(work: str, cell: str, main: str, unit: str = "ms") -> Row:
+            with TemporaryDirectory() as folder:
+                Path(folder, "a.cu").write_text(f"{KERNELS}\n{main}")
+                subprocess.run([root / "bin/nvcc", "-arch=native", "a.cu"], cwd=folder, check=True)
 
-            def by_nvcc(_: int) -> float:
-                return float(subprocess.check_output([Path(folder, "a.out")]))
+                def by_nvcc(_: int) -> float:
+                    return float(subprocess.check_output([Path(folder, "a.out")]))
 
-            medians = interleave(3, lambda _: printed(TIMED_BY_EVENTS), by_nvcc)
-            yield Row("a kernel's own time", "built by nvcc", *medians)
+                return Row(work, "built by nvcc", *interleave(5, lambda _: printed(cell), by_nvcc), unit)
+
+        kernel.run("large.fill(0.0)?;")
+        yield beside_nvcc("a kernel's own time", TIMED_BY_EVENTS, TIMED_BY_NVCC)
+        program = f"%%cuda\n{KERNELS}\n"
+        yield beside_nvcc("a kernel's own time, in a program", program + TIMED_BY_NVCC, TIMED_BY_NVCC)
+        yield beside_nvcc("a program's launch, in a loop of 10,000", program + LOOP_IN_PROGRAM, LOOP_IN_PROGRAM, "µs")
