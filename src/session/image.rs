@@ -5,7 +5,7 @@
 use super::Session;
 use crate::image::{self, Kind};
 use warpbook_ipc::cell::Reply;
-use warpbook_model::{CompiledModule, ErrorCode, Failure};
+use warpbook_model::{CompiledModule, ErrorCode, Failure, Mistake};
 use warpbook_toolkit::ToolError;
 use warpbook_toolkit::ptxas::Complaint;
 
@@ -61,6 +61,8 @@ fn refusal(error: ToolError) -> Failure {
             format!("the PTX was compiled with a toolkit that is too new for this device.{complaints}");
         Failure::new(ErrorCode::UNSUPPORTED_PTX_VERSION, message)
     } else {
+        let is_unlinked = Complaint::all_in(&log).any(|complaint| complaint.is_about_unlinked_code());
         Failure::new(ErrorCode::INVALID_PTX, format!("the PTX does not compile.{complaints}"))
+            .caused_by(is_unlinked.then_some(Mistake::UnlinkedCode))
     }
 }

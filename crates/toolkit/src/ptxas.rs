@@ -111,6 +111,10 @@ impl<'a> Complaint<'a> {
         })
     }
 
+    pub fn is_about_unlinked_code(&self) -> bool {
+        self.message.contains("Unresolved extern function")
+    }
+
     pub fn is_about_a_newer_version(&self) -> bool {
         self.message.contains("Unsupported .version")
     }
