@@ -65,6 +65,7 @@ def test_objects_and_rules_for_make_go_where_nvcc_puts_them(kernel):
 
 @pytest.mark.parametrize("is_relocatable", [False, True])
 def test_an_object_for_a_gpu_describes_its_ptx_as_it_registers(kernel, is_relocatable):
+    """The link is g++'s own, with a listener in place of the stub, so that this needs no GPU."""
     kernel.run("%%writefile unit.cu\n__global__ void described() {}\nint main() {}")
     kernel.run(
         "%%writefile listener.cpp\n#include <cstdio>\n#include <cstring>\n"
@@ -72,11 +73,12 @@ def test_an_object_for_a_gpu_describes_its_ptx_as_it_registers(kernel, is_reloca
         '    printf("%d %d %d %d", !!unit, !!strstr(ptx, "described"), !!strstr(debug, ".debug_info"), relocatable);\n}'
     )
     tools = re.search(r"_HERE_=(.*)", kernel.run("!nvcc -dryrun -ptx unit.cu").stderr)[1]
+    folders = " ".join(shlex.quote(f"-L{tools}/../{name}") for name in ["lib", "lib64"])
     gpu = {"socket": "none", "check": "Auto", "target": {"is_simulator": False, "capability": [9, 0]}}
     compile_only = "-dc" if is_relocatable else "-c"
     result = kernel.run(
         f"!export WARPBOOK_KERNEL={shlex.quote(json.dumps(gpu))}; nvcc {compile_only} unit.cu && nvcc unit.o -o whole"
         f" && nvcc -dlink unit.o -o linked.o && g++ unit.o linked.o listener.cpp -o heard"
-        f" -L{shlex.quote(tools + '/../lib')} -lcudadevrt -lcudart_static -lrt -lpthread -ldl && ./heard"
+        f" {folders} -lcudadevrt -lcudart_static -lrt -lpthread -ldl && ./heard"
     )
     assert (result.stdout, result.stderr) == (f"1 1 1 {int(is_relocatable)}", "")

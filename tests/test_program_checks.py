@@ -56,7 +56,7 @@ def test_a_recorded_bug_is_found_on_its_line_and_its_twin_is_not_flagged(kernel,
     assert list(map(int, result.stdout.split())) == record["out"]
 
 
-@pytest.mark.parametrize("flags", ["", "--default-stream per-thread"])
+@pytest.mark.parametrize("flags", ["", "--default-stream per-thread", "-rdc=true"])
 def test_a_program_follows_the_check_setting(kernel, flags):
     code = f"%%cuda {flags}\n{RACE}"
     (finding,) = kernel.run(code).findings

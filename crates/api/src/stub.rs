@@ -22,6 +22,8 @@ const PROGRAM: &str = include_str!("../stub/program.cpp");
 const SIMULATOR: &str = include_str!("../stub/simulator.cpp");
 const GPU: &str = include_str!("../stub/gpu.cpp");
 
+/// Goes before the hundreds of generated functions. Optimising those would double the time to compile a stub.
+const UNOPTIMISED: &str = "#pragma GCC optimize(\"O0\")\n";
 /// The request of a call whose arguments do not fit its row.
 const UNFITTING: &str = "inline Request name(...) { return Request(#name); }";
 
@@ -145,7 +147,11 @@ impl Stub {
     pub fn for_simulator(server: &Path, arguments: &[String], header: &str, real_runtime: &Path) -> Self {
         let mut stub = Self::begin(server, arguments);
         let source = &mut stub.source;
-        let _ = write!(source, "#define REAL_RUNTIME {}\n{SIMULATOR}extern \"C\" {{\n", c_path(real_runtime));
+        let _ = write!(
+            source,
+            "#define REAL_RUNTIME {}\n{SIMULATOR}{UNOPTIMISED}extern \"C\" {{\n",
+            c_path(real_runtime)
+        );
         for Function { name, parameters, arguments, per_thread_name } in functions(header) {
             if !SIMULATOR.contains(&format!("\ncudaError_t {name}(")) {
                 let request = calls::find(name)
@@ -166,7 +172,7 @@ impl Stub {
     /// Goes between the program and the real runtime.
     pub fn for_gpu(server: &Path, arguments: &[String], header: &str) -> Self {
         let mut stub = Self::begin(server, arguments);
-        let _ = writeln!(stub.source, "{GPU}extern \"C\" {{");
+        let _ = writeln!(stub.source, "{GPU}{UNOPTIMISED}extern \"C\" {{");
         for Function { name, parameters, arguments, per_thread_name } in functions(header) {
             for called in [name.to_owned()].into_iter().chain(per_thread_name) {
                 let real = format!("(Deadline(), __real_{called}({arguments}))");

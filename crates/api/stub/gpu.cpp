@@ -166,13 +166,16 @@ Request describe_for_rehearsal(const Launch& launch, cudaEvent_t restarted) {
                             launch.stream, launch.is_cooperative, launch.bytes());
 }
 
+// Equal for launches of one kernel that have the same shape and arguments.
+std::string describe(const Launch& launch) {
+    std::string bytes = launch.arguments;
+    bytes.append((const char*)&launch.grid, sizeof(dim3)).append((const char*)&launch.block, sizeof(dim3));
+    return bytes.append((const char*)&launch.shared, sizeof launch.shared);
+}
+
 // `began` is when the program asked for the launch.
 template <class Real> cudaError_t watch_launch(const char* function, const Launch& launch, uint64_t began, Real real) {
     if (has_proven_fault) return tell(NEVER, Request(function), cudaSuccess);
-    std::string whole = launch.arguments;
-    whole.append((const char*)&launch.grid, sizeof(dim3)).append((const char*)&launch.block, sizeof(dim3));
-    whole.append((const char*)&launch.shared, sizeof launch.shared);
-
     Launches::Recording recording;
     bool asks, is_known;
     {
@@ -181,7 +184,7 @@ template <class Real> cudaError_t watch_launch(const char* function, const Launc
         bool can_restart =
             pthread_equal(recording.thread, pthread_self()) && began - recording.time < Launches::JUST_NOW;
         const auto& history = launches->histories[{launch_site, launch.kernel}];
-        asks = history.verdict == ASK_ALWAYS || (history.verdict == ASK_IF_CHANGED && history.launch != whole);
+        asks = history.verdict == ASK_ALWAYS || (history.verdict == ASK_IF_CHANGED && history.launch != describe(launch));
         is_known = launches->functions.count((cudaKernel_t)launch.kernel);
         asks &= is_known && channel >= 0 && !launches->is_timing && launches->captures == 0 &&
                 (!recording.event || can_restart);
@@ -192,7 +195,7 @@ template <class Real> cudaError_t watch_launch(const char* function, const Launc
             (Verdict)describe_for_rehearsal(launch, recording.event).as(function).at(launch_site).trace().ask();
         if (recording.event) __real_cudaEventRecord(recording.event, recording.stream);
         if (verdict == DO_NOT_LAUNCH) return has_proven_fault = true, cudaSuccess;
-        LockedLaunches()->histories[{launch_site, launch.kernel}] = {verdict, whole};
+        LockedLaunches()->histories[{launch_site, launch.kernel}] = {verdict, describe(launch)};
     }
 
     cudaError_t result = real();

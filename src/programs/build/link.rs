@@ -121,7 +121,7 @@ impl Build<'_> {
             for folder in self.builder.toolkit.include_folders() {
                 compiler.arg("-isystem").arg(folder);
             }
-            self.run(compiler.args(["-std=c++17", "-w", "-fPIC", "-c", "-o"]).args([object, &source]))
+            self.run(compiler.args(["-std=c++17", "-O1", "-w", "-fPIC", "-c", "-o"]).args([object, &source]))
                 .map(BuildLog::from)
         })
     }
