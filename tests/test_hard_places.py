@@ -60,7 +60,7 @@ def test_temporary_files_are_private_and_end_with_a_killed_kernel(tmp_path):
     (folder := tmp_path / "tmp").mkdir()
     with Kernel(tmp_path, {"TMPDIR": str(folder)}) as kernel:
         kernel.client.execute(f"%%cuda\n#include <cub/cub.cuh>\n__global__ void k(int* p) {{ *p = {kernel.pid}; }}")
-        assert eventually(lambda: any(folder.glob("**/warpbook-nvcc*/*")))
+        assert eventually(lambda: any(folder.glob("**/warpbook-tool*/*")))
         assert [entry.stat().st_mode & 0o777 for entry in folder.iterdir()] == [0o700]
         psutil.Process(kernel.pid).kill()
         assert eventually(lambda: not any(folder.iterdir()))
