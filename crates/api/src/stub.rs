@@ -209,6 +209,7 @@ fn hearing(name: &str, arguments: &str) -> String {
             let when = match parameters.iter().any(|parameter| matches!(parameter, CType::Pointer(_))) {
                 true => "QUESTION_AFTER",
                 false if flags.contains(&Flag::Frees) => "NOTE_BEFORE",
+                false if flags.contains(&Flag::ReadsError) => "NEVER",
                 false => "NOTE_AFTER",
             };
             format!("{when}, server::{name}({arguments})")

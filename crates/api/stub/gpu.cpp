@@ -58,6 +58,11 @@ uint64_t nanoseconds(clockid_t clock = CLOCK_MONOTONIC) {
     return now.tv_sec * 1000000000ul + now.tv_nsec;
 }
 
+thread_local bool has_recorded_event;
+
+// When a launch is asked for. That matters only after an event, and reading the clock takes time.
+uint64_t launch_time() { return has_recorded_event ? nanoseconds() : 0; }
+
 // The driver has no wait with a limit, so another thread waits, and is left behind if that takes too long.
 int wait_for_device(uint64_t patience) {
     void *context = nullptr, *result;
@@ -106,7 +111,19 @@ struct Launches {
     struct History {
         Verdict verdict = ASK_ALWAYS;
         std::string launch;
+        // The latest launch that the server was told of, and the count of `calls` then.
+        std::string told_arguments;
+        cudaStream_t told_stream = nullptr;
+        uint64_t told_after = 0;
+
+        // Hearing of the same launch again changes nothing, unless the server has heard of another call since.
+        bool is_news(const Launch& launch, uint64_t calls) {
+            if (told_after == calls && told_stream == launch.stream && told_arguments == launch.arguments) return false;
+            return told_arguments = launch.arguments, told_stream = launch.stream, told_after = calls, true;
+        }
     };
+    // Counts the calls that the server hears of, other than launches that it is only told of.
+    uint64_t calls = 1;
     std::map<std::pair<void*, const void*>, History> histories;
 
     void destroyed(cudaEvent_t event) {
@@ -136,7 +153,10 @@ cudaError_t tell(Hearing hearing, Request request, cudaError_t result) {
 }
 
 void tell_before(Hearing hearing, Request request) {
-    if (hearing != NEVER) LockedLaunches()->worked();
+    if (hearing != NEVER) {
+        LockedLaunches launches;
+        launches->worked(), launches->calls++;
+    }
     if (hearing == NOTE_BEFORE && !has_proven_fault) request.trace().note();
 }
 
@@ -177,25 +197,28 @@ std::string describe(const Launch& launch) {
 template <class Real> cudaError_t watch_launch(const char* function, const Launch& launch, uint64_t began, Real real) {
     if (has_proven_fault) return tell(NEVER, Request(function), cudaSuccess);
     Launches::Recording recording;
-    bool asks, is_known;
+    bool asks, is_news;
     {
         LockedLaunches launches;
         recording = launches->latest;
         bool can_restart =
             pthread_equal(recording.thread, pthread_self()) && began - recording.time < Launches::JUST_NOW;
-        const auto& history = launches->histories[{launch_site, launch.kernel}];
-        asks = history.verdict == ASK_ALWAYS || (history.verdict == ASK_IF_CHANGED && history.launch != describe(launch));
-        is_known = launches->functions.count((cudaKernel_t)launch.kernel);
-        asks &= is_known && channel >= 0 && !launches->is_timing && launches->captures == 0 &&
-                (!recording.event || can_restart);
-        launches->worked();
+        auto& history = launches->histories[{launch_site, launch.kernel}];
+        asks =
+            history.verdict == ASK_ALWAYS || (history.verdict == ASK_IF_CHANGED && history.launch != describe(launch));
+        asks = asks && launches->functions.count((cudaKernel_t)launch.kernel) && channel >= 0 && !launches->is_timing &&
+               launches->captures == 0 && (!recording.event || can_restart);
+        launches->worked(), launches->calls += asks;
+        is_news = !asks && history.is_news(launch, launches->calls);
     }
     if (asks) {
         auto verdict =
             (Verdict)describe_for_rehearsal(launch, recording.event).as(function).at(launch_site).trace().ask();
         if (recording.event) __real_cudaEventRecord(recording.event, recording.stream);
         if (verdict == DO_NOT_LAUNCH) return has_proven_fault = true, cudaSuccess;
-        LockedLaunches()->histories[{launch_site, launch.kernel}] = {verdict, describe(launch)};
+        LockedLaunches launches;
+        auto& history = launches->histories[{launch_site, launch.kernel}];
+        history.verdict = verdict, history.launch = describe(launch);
     }
 
     cudaError_t result = real();
@@ -203,9 +226,11 @@ template <class Real> cudaError_t watch_launch(const char* function, const Launc
     static int registered = atexit(wait_at_exit);
     has_launched |= result == cudaSuccess;
     if (result != cudaSuccess && channel >= 0) {
+        LockedLaunches()->calls++;
+        bool is_known = LockedLaunches()->functions.count((cudaKernel_t)launch.kernel);
         Request failure = is_known ? describe_for_rehearsal(launch, nullptr) : Request(function);
         failure.as(function).with_result(result).at(launch_site).trace().ask();
-    } else if (!asks) {
+    } else if (is_news) {
         launch.request().as(function).at(launch_site).note();
     }
     return result;
@@ -217,7 +242,7 @@ template <class Real>
 cudaError_t watch_cudaLaunchKernel(Real real, const void* kernel, dim3 grid, dim3 block, void** arguments,
                                    size_t shared, cudaStream_t stream) {
     launch_site = call_site;
-    return watch_launch("cudaLaunchKernel", {kernel, grid, block, arguments, shared, stream, false}, nanoseconds(),
+    return watch_launch("cudaLaunchKernel", {kernel, grid, block, arguments, shared, stream, false}, launch_time(),
                         real);
 }
 
@@ -226,7 +251,7 @@ cudaError_t watch_cudaLaunchCooperativeKernel(Real real, const void* kernel, dim
                                               size_t shared, cudaStream_t stream) {
     launch_site = call_site;
     return watch_launch("cudaLaunchCooperativeKernel", {kernel, grid, block, arguments, shared, stream, true},
-                        nanoseconds(), real);
+                        launch_time(), real);
 }
 
 template <class Real>
@@ -237,7 +262,7 @@ cudaError_t watch_cudaLaunchKernelExC(Real real, const cudaLaunchConfig_t* given
     if (!given || given->numAttrs > 0)
         return has_launched = true, WATCH(NOTE_AFTER, Request("cudaLaunchKernelExC"), real());
     Launch launch(kernel, given->gridDim, given->blockDim, arguments, given->dynamicSmemBytes, given->stream, false);
-    return watch_launch("cudaLaunchKernelExC", launch, nanoseconds(), real);
+    return watch_launch("cudaLaunchKernelExC", launch, launch_time(), real);
 }
 
 template <class Real> cudaError_t watch_cudaEventCreateWithFlags(Real real, cudaEvent_t* event, unsigned flags) {
@@ -251,6 +276,7 @@ cudaError_t watch_cudaEventRecordWithFlags(Real real, cudaEvent_t event, cudaStr
     cudaError_t result =
         WATCH(NOTE_AFTER,
               server::cudaEventRecordWithFlags(event, stream, flags).as(flags ? nullptr : "cudaEventRecord"), real());
+    has_recorded_event = true;
     LockedLaunches launches;
     if (result == cudaSuccess && !launches->is_untimed[event])
         launches->latest = {event, stream || !is_per_thread ? stream : cudaStreamPerThread, pthread_self(),
@@ -337,7 +363,7 @@ cudaError_t __wrap___cudaGetKernel(cudaKernel_t* kernel, const void* function) {
 
 unsigned __real___cudaPushCallConfiguration(dim3, dim3, size_t, cudaStream_t);
 unsigned __wrap___cudaPushCallConfiguration(dim3 grid, dim3 block, size_t shared, cudaStream_t stream) {
-    launch_site = __builtin_return_address(0), launch_began = nanoseconds();
+    launch_site = __builtin_return_address(0), launch_began = launch_time();
     return __real___cudaPushCallConfiguration(grid, block, shared, stream);
 }
 

@@ -32,6 +32,8 @@ pub enum Flag {
     Allocates,
     /// On a GPU it is heard of before it is made, so that another thread cannot be given the address first.
     Frees,
+    /// It only reads the last error, so on a GPU it is heard of only if there is one.
+    ReadsError,
 }
 
 /// Each takes the bytes of the call's arguments.

@@ -141,8 +141,8 @@ const OPERATIONS: &[Signature] = calls!(Operation(_nothing): {
     cudaDeviceSynchronize() => WaitForDevice;
     cudaDeviceReset() [AfterFault] => Reset;
     cudaSetDevice(device: i32) => SetDevice(device);
-    cudaGetLastError() [AfterFault] => LastError { clears: true };
-    cudaPeekAtLastError() [AfterFault] => LastError { clears: false };
+    cudaGetLastError() [AfterFault, ReadsError] => LastError { clears: true };
+    cudaPeekAtLastError() [AfterFault, ReadsError] => LastError { clears: false };
 });
 
 const QUERIES: &[Signature] = calls!(Query(rt, c = rt.channel()): {
