@@ -2,7 +2,7 @@
 //!
 //! The budget is counted in warp instructions, not in time, so that a cell finds the same bugs on every run.
 
-use std::collections::HashMap;
+use rustc_hash::FxHashMap;
 use warpbook_model::command::Launch;
 use warpbook_model::device::Check;
 use warpbook_model::{KernelId, Site};
@@ -42,12 +42,12 @@ struct History {
 pub struct Budget {
     pub check: Check,
     left: u64,
-    sites: HashMap<(Site, KernelId), History>,
+    sites: FxHashMap<(Site, KernelId), History>,
 }
 
 impl Budget {
     pub fn new(check: Check) -> Self {
-        Self { check, left: PER_CELL, sites: HashMap::new() }
+        Self { check, left: PER_CELL, sites: FxHashMap::default() }
     }
 
     pub fn interest(&self, site: Site, kernel: KernelId) -> Interest {

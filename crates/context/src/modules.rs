@@ -5,8 +5,8 @@
 
 use crate::device::{Device, DeviceView, Result};
 use crate::{AllocationKind, Context};
+use rustc_hash::FxHashMap;
 use std::cell::{Cell, OnceCell};
-use std::collections::HashMap;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Instant;
@@ -124,12 +124,12 @@ impl LoadedKernel {
 
 #[derive(Default)]
 pub struct Modules {
-    modules: HashMap<ModuleId, Rc<LoadedModule>>,
-    kernels: HashMap<KernelId, Rc<LoadedKernel>>,
+    modules: FxHashMap<ModuleId, Rc<LoadedModule>>,
+    kernels: FxHashMap<KernelId, Rc<LoadedKernel>>,
     /// By name, every definition that still has storage.
-    variables: HashMap<String, Vec<Binding>>,
+    variables: FxHashMap<String, Vec<Binding>>,
     /// Storage that variables were given beforehand, by their names and definitions.
-    placed: HashMap<(String, u64), DeviceAddress>,
+    placed: FxHashMap<(String, u64), DeviceAddress>,
 }
 
 impl Modules {

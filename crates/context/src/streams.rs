@@ -3,7 +3,7 @@
 use crate::device::{Device, DeviceView, Result};
 use crate::trial::Release;
 use crate::{Context, RunMonitor};
-use std::collections::HashMap;
+use rustc_hash::FxHashMap;
 use std::time::Duration;
 use warpbook_model::command::{EventId, Handle, StreamId, Wait};
 use warpbook_model::error::Remark;
@@ -38,8 +38,8 @@ pub(crate) struct PendingLaunch {
 }
 
 pub struct Streams {
-    streams: HashMap<StreamId, StreamOptions>,
-    events: HashMap<EventId, Event>,
+    streams: FxHashMap<StreamId, StreamOptions>,
+    events: FxHashMap<EventId, Event>,
     /// Without repeats.
     pub(crate) pending: Vec<PendingLaunch>,
     last_handle: u64,
@@ -50,7 +50,7 @@ pub struct Streams {
 impl Default for Streams {
     fn default() -> Self {
         let (events, pending, left_out) = Default::default();
-        let streams = [(StreamId::DEFAULT, StreamOptions::default())].into();
+        let streams = FxHashMap::from_iter([(StreamId::DEFAULT, StreamOptions::default())]);
         Self { streams, events, pending, last_handle: FIRST_HANDLE, left_out }
     }
 }

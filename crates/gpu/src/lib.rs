@@ -13,8 +13,8 @@ use assertions::CapturedStderr;
 use driver::{Card, EventHandle, StreamHandle};
 use memory::Allocator;
 use modules::Modules;
+use rustc_hash::FxHashMap;
 use std::cell::OnceCell;
-use std::collections::HashMap;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 use warpbook_context::{
@@ -47,8 +47,8 @@ pub struct Gpu {
     unpinned: Option<(*mut u8, usize)>,
     allocator: Allocator,
     modules: Modules,
-    streams: HashMap<StreamId, StreamHandle>,
-    events: HashMap<EventId, EventHandle>,
+    streams: FxHashMap<StreamId, StreamHandle>,
+    events: FxHashMap<EventId, EventHandle>,
     watchdog: Watchdog,
 }
 
@@ -66,8 +66,8 @@ impl Gpu {
             unpinned: Some(staging),
             allocator: Allocator::default(),
             modules: Modules::new(device_runtime),
-            streams: HashMap::from([(StreamId::DEFAULT, StreamHandle::DEFAULT)]),
-            events: HashMap::new(),
+            streams: FxHashMap::from_iter([(StreamId::DEFAULT, StreamHandle::DEFAULT)]),
+            events: FxHashMap::default(),
             watchdog: Watchdog::new(settings.launch_timeout),
         })
     }

@@ -4,7 +4,8 @@
 //! reads and writes, and a module's copy is refreshed before a launch if the master has changed.
 
 use crate::driver::{FunctionAttribute, FunctionHandle, ModuleHandle, StreamHandle};
-use std::collections::{BTreeMap, HashMap};
+use rustc_hash::FxHashMap;
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use warpbook_context::{Binding, LoadedModule, Result};
 use warpbook_model::validation::{KernelNeeds, Registers};
@@ -28,14 +29,19 @@ struct GpuModule {
 
 pub struct Modules {
     device_runtime: Option<PathBuf>,
-    loaded: HashMap<ModuleId, GpuModule>,
-    functions: HashMap<KernelId, FunctionHandle>,
+    loaded: FxHashMap<ModuleId, GpuModule>,
+    functions: FxHashMap<KernelId, FunctionHandle>,
     masters: BTreeMap<DeviceAddress, Master>,
 }
 
 impl Modules {
     pub fn new(device_runtime: Option<PathBuf>) -> Self {
-        Self { device_runtime, loaded: HashMap::new(), functions: HashMap::new(), masters: BTreeMap::new() }
+        Self {
+            device_runtime,
+            loaded: FxHashMap::default(),
+            functions: FxHashMap::default(),
+            masters: BTreeMap::new(),
+        }
     }
 
     pub fn load(&mut self, module: &LoadedModule, cubin: Option<&[u8]>, fresh: &[Binding]) -> Result<()> {
