@@ -4,7 +4,7 @@
 //! does to that process, the next notebook gets a good one.
 
 use super::usage::Usage;
-use crate::explain::{FINDING_MIME_TYPE, without_colours};
+use crate::explain::{FINDING_MIME_TYPE, shows_bug, without_colours};
 use anyhow::{Context, Result, bail};
 use rustix::process::{Pid, Signal, kill_process};
 use serde::{Deserialize, Serialize};
@@ -59,7 +59,7 @@ impl Outcome {
     }
 
     pub fn has_finding(&self) -> bool {
-        self.outputs.iter().any(|output| output["data"].get(FINDING_MIME_TYPE).is_some())
+        self.outputs.iter().any(|output| shows_bug(output["data"].get(FINDING_MIME_TYPE)))
     }
 
     /// All that the cell showed, as plain text.

@@ -9,6 +9,11 @@ use warpbook_model::{Dim3, Finding, Location, Place, Severity};
 
 pub const MIME_TYPE: &str = "application/vnd.warpbook.finding+json";
 
+/// Whether an output's JSON form is that of an error or a warning. A note fails nothing.
+pub fn shows_bug(finding: Option<&Value>) -> bool {
+    finding.is_some_and(|finding| finding["severity"] != Severity::Note.name())
+}
+
 fn location_json(location: &Location, span: Option<&Span>) -> Option<Value> {
     Some(match (span, &location.place) {
         (Some(span), _) => match &span.source.origin {
@@ -22,9 +27,8 @@ fn location_json(location: &Location, span: Option<&Span>) -> Option<Value> {
 
 pub fn finding_bundle(finding: &Finding, sources: &Sources, language: Language) -> Bundle {
     let text = warpbook_explain::finding(finding, language);
-    let is_error = finding.kind().severity() == Severity::Error;
-    let severity = if is_error { "error" } else { "warning" };
-    let mut report = Report::new(is_error, &text.message);
+    let mut report = Report::with_severity(finding.severity(), &text.message);
+    let severity = finding.severity().name();
     report.label = format!("{} {severity} in `{}`", finding.kind().name(), finding.kernel);
     if finding.count > 1 {
         report.label += &format!(", seen {} times", finding.count);

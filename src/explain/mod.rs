@@ -9,7 +9,7 @@ mod rust;
 mod source;
 
 pub use cuda::{cuda_error, cuda_report, program_report};
-pub use finding::{MIME_TYPE as FINDING_MIME_TYPE, finding_bundle};
+pub use finding::{MIME_TYPE as FINDING_MIME_TYPE, finding_bundle, shows_bug};
 pub use hints::with_hint;
 pub use report::{Report, without_colours};
 pub use rust::{rust_error, stop_report, unread_report};

@@ -5,12 +5,13 @@ use super::html::{escape, prose};
 use crate::output::{Bundle, CellError};
 use std::sync::LazyLock;
 use unicode_width::UnicodeWidthStr;
+use warpbook_model::Severity;
 
 /// Of a very long line, this many characters are shown on each side of the span.
 const CONTEXT: usize = 120;
 
 pub struct Report {
-    pub is_error: bool,
+    pub severity: Severity,
     /// What stands before the title, such as `error[E0308]`.
     pub label: String,
     pub title: String,
@@ -41,8 +42,25 @@ fn clipped_parts(span: &Span) -> [String; 3] {
 
 impl Report {
     pub fn new(is_error: bool, title: impl Into<String>) -> Self {
-        let label = if is_error { "error" } else { "warning" }.into();
-        Self { is_error, label, title: title.into(), excerpts: Vec::new(), notes: Vec::new() }
+        Self::with_severity(if is_error { Severity::Error } else { Severity::Warning }, title)
+    }
+
+    pub fn with_severity(severity: Severity, title: impl Into<String>) -> Self {
+        let label = severity.name().into();
+        Self { severity, label, title: title.into(), excerpts: Vec::new(), notes: Vec::new() }
+    }
+
+    pub fn is_error(&self) -> bool {
+        self.severity == Severity::Error
+    }
+
+    /// As an ANSI code, and as red, green and blue.
+    fn colours(&self) -> (&'static str, &'static str) {
+        match self.severity {
+            Severity::Error => ("\x1b[1;31m", "213,64,54"),
+            Severity::Warning => ("\x1b[1;33m", "214,140,0"),
+            Severity::Note => ("\x1b[1;34m", "52,130,210"),
+        }
     }
 
     pub fn error(title: impl Into<String>) -> Self {
@@ -66,7 +84,7 @@ impl Report {
 
     /// Leaves out advice that one of the `earlier` reports has given.
     fn to_text_after(&self, earlier: &[Self]) -> String {
-        let colour = if self.is_error { "\x1b[1;31m" } else { "\x1b[1;33m" };
+        let colour = self.colours().0;
         let mut text = format!("{colour}{}:\x1b[0m {}\n", self.label, self.title);
         let width = self.excerpts.iter().map(|(span, _)| span.line().to_string().len()).max().unwrap_or(0);
         let mut previous = None;
@@ -92,7 +110,7 @@ impl Report {
 
     /// `extra` is HTML to put after the excerpts.
     pub fn to_html(&self, extra: &str) -> String {
-        let colour = if self.is_error { "213,64,54" } else { "214,140,0" };
+        let colour = self.colours().1;
         let mut html = format!(
             "<div style=\"border-left:4px solid rgb({colour});background:rgba({colour},.07);padding:.5em 1em;\
              margin:.3em 0;line-height:1.5\"><div><b style=\"color:rgb({colour})\">{}</b></div><div>{}</div>",

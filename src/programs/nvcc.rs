@@ -89,7 +89,7 @@ fn nvcc(words: &[String]) -> Result<ExitCode> {
         Err(ToolError::Machine(why)) => bail!("{}", why.trim_end()),
         Err(ToolError::Rejected(log)) => {
             let mut reports = errors::reports(&log, true, target.is_simulator, &toolkit, &Sources::default());
-            reports.retain(|report| report.is_error);
+            reports.retain(|report| report.is_error());
             eprintln!("{}", without_colours(&Report::all_into_error(&reports, "").traceback).trim_end());
             return Ok(ExitCode::FAILURE);
         }

@@ -105,7 +105,7 @@ impl Session {
         let mut reports =
             errors::reports(&log.text, has_failed, target.is_simulator, &toolkit, &self.sources);
         if has_failed {
-            reports.retain(|report| report.is_error);
+            reports.retain(|report| report.is_error());
             return Err(Report::all_into_error(&reports, "CudaCompileError"));
         }
         reports.iter().for_each(|warning| self.output.emit(Output::Display(warning.to_bundle())));

@@ -86,7 +86,7 @@ impl Session {
             (Told::Error(_, report), _) => self.output.emit(Output::Display(report.to_bundle())),
             (Told::Device(report), verdict) => {
                 if let (device::Report::Finding(finding), Some(verdict)) = (&report, verdict) {
-                    verdict.has_error_finding |= finding.kind().severity() == Severity::Error;
+                    verdict.has_error_finding |= finding.severity() == Severity::Error;
                 }
                 self.show_report(report, warpbook_explain::Language::C);
             }

@@ -3,6 +3,7 @@
 use crate::Language;
 use regex::Regex;
 use warpbook_model::finding::{DeadlockCause, GarbageSource, MemoryKind, NullCause, RaceCause, WaitingFor};
+use warpbook_model::host_bug::UnwrittenCause;
 use warpbook_model::profile::Action;
 use warpbook_model::validation::LaunchRefusal;
 use warpbook_model::{Bug, ErrorCode, Failure, Finding, FindingKind, HostBug, Mistake};
@@ -42,7 +43,15 @@ pub fn for_finding(finding: &Finding, line: &str) -> Option<Hint> {
     };
     match (&finding.bug, finding.kind(), memory) {
         (_, Kind::Misaligned, _) => see(11),
-        (_, Kind::Assert, _) => see(16),
+        (_, Kind::Assert, _) | (Bug::BadFormat(_), ..) => see(16),
+        (_, Kind::StreamRace, _) | (Bug::Host(HostBug::EarlyClock), ..) => see(22),
+        (Bug::Host(HostBug::UnwrittenCopy { cause: UnwrittenCause::GridTooSmall { .. }, .. }), ..)
+        | (Bug::SameElementsWritten { .. }, ..) => see(1),
+        (_, Kind::UnwrittenCopy, _) => see(2),
+        (Bug::AliasedSharedArrays { .. }, ..) => see(5),
+        (Bug::PartialSumDropped { .. }, ..) => see(18),
+        (Bug::ChildRace { .. }, ..) => see(12),
+        _ if finding.host_cause.is_some() => None,
         (
             Bug::Host(HostBug::RefusedLaunch(
                 LaunchRefusal::Registers { .. } | LaunchRefusal::PastLaunchBounds { .. },
@@ -61,6 +70,8 @@ pub fn for_finding(finding: &Finding, line: &str) -> Option<Hint> {
             see(2)
         }
 
+        (Bug::Race { cause: RaceCause::SetInSameLaunch, .. }, ..) => see(19),
+        (Bug::Race { cause: RaceCause::VolatileWarp, .. }, ..) => see(18),
         (Bug::Race { .. }, ..) if line_has(COUNTS) => advise(
             "A counter or total that many threads update needs an atomic, such as `atomicAdd(&bins[k], 1)`.",
             19,

@@ -1,5 +1,6 @@
 //! Each bug that is found on the host's side of a launch, with the evidence that its explanation needs.
 
+use crate::profile::Action;
 use crate::validation::LaunchRefusal;
 use crate::{ErrorCode, FindingKind};
 use serde::{Deserialize, Serialize};
@@ -35,11 +36,123 @@ pub enum HostBug {
     /// The variable of a copy to or from a symbol is in the other pointer's place.
     SwappedSymbol,
 
-    /// The host uses managed memory that the finding's kernel writes, without waiting for it.
-    EarlyManagedUse,
+    /// A size in bytes that is a negative number seen as unsigned.
+    NegativeSize {
+        bytes: i64,
+        is_allocation: bool,
+    },
+    /// The null pointer that a failed allocation of this size left is used.
+    FailedAllocation {
+        bytes: u64,
+    },
+    /// A copy goes past the end of `size` bytes from `malloc` or `new`.
+    PastHostAllocation {
+        role: Role,
+        bytes: u64,
+        size: u64,
+    },
+    /// A copy to the host, of which `unwritten` bytes were never written.
+    UnwrittenCopy {
+        bytes: u64,
+        unwritten: u64,
+        cause: UnwrittenCause,
+    },
+    /// The only copy of a result to the host takes a small part of it.
+    ShortDownload(ShortSize),
+    /// The C names of the elements on the two sides of a copy.
+    MixedTypes {
+        to: String,
+        from: String,
+    },
+    /// `cudaMemset` is given a value that it cannot store, for elements of this type if that is known.
+    FillValue {
+        /// The bits of a `double`.
+        value: u64,
+        element: Option<String>,
+    },
+    /// Allocations from one line, each unused since the next was made, and never freed.
+    Leak {
+        count: u64,
+        bytes: u64,
+    },
+    /// The finding's kernel takes the rows of a pitched allocation to be `width` bytes apart.
+    PitchIgnored {
+        width: u64,
+        pitch: u64,
+    },
+    /// The finding's kernel reads generators through this parameter and never writes them, launch after launch.
+    GeneratorNotStored(String),
+
+    /// Two uses of the same memory, with no wait between them. `uses` has the earlier one first.
+    StreamRace {
+        uses: [(User, Action); 2],
+        /// A kernel's name for the memory.
+        name: Option<String>,
+        missing: MissingWait,
+    },
+    /// The time of an event is asked for before anything has waited for it.
+    EarlyTime {
+        has_failed: bool,
+    },
+    /// A host clock is read before and after a launch of the finding's kernel, which nothing has waited for.
+    EarlyClock,
     /// The program ended before anything waited for its kernels' `printf`.
     LostOutput,
     Capture(CaptureMistake),
+}
+
+/// What uses memory in a stream race.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum User {
+    Kernel(String),
+    Copy,
+    Fill,
+    Allocation,
+    Free,
+    Host,
+}
+
+/// What lies between the two uses of a stream race.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum MissingWait {
+    BetweenStreams,
+    /// One is in the default stream, and the other in a stream that it does not wait for.
+    NonBlockingStream,
+    /// The later one waits for an event that was recorded after the earlier one, and then again elsewhere.
+    EventRecordedAgain,
+    /// Both are nodes of a graph.
+    Dependency,
+    OnHost,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum UnwrittenCause {
+    /// No launch has been given the memory.
+    NoLaunch,
+    /// This kernel was given the memory, and wrote none of it.
+    NothingWritten(String),
+    /// This kernel wrote an element for each of its threads, and there are more elements.
+    GridTooSmall { kernel: String, threads: u64, elements: u64 },
+}
+
+/// A size of `bytes` where `needed` was most likely meant.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ShortSize {
+    pub bytes: u64,
+    pub needed: u64,
+    /// The C name of the elements, unless the size is that of a pointer.
+    pub element: Option<String>,
+}
+
+/// What the host did that led to a bug elsewhere.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum HostCause {
+    ShortAllocation(ShortSize),
+    ShortUpload(ShortSize),
+    /// The pitch, in bytes, was added to a pointer to larger elements.
+    PitchInElements,
+    /// The memory was freed by the destructor of a kernel's argument.
+    ArgumentDestroyed,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -63,6 +176,8 @@ pub enum RangeProblem {
     Null,
     Freed,
     NotDeviceMemory,
+    /// The handle of a `cudaArray`.
+    Array,
     /// It starts at `offset` in an allocation of `size` bytes, which has a name if it is a variable.
     PastEnd {
         offset: u64,
@@ -80,6 +195,10 @@ pub enum FreeProblem {
     Variable,
     Pinned,
     NotPinned,
+    /// CUDA's memory is given to `free` or `delete`.
+    GivenToHost {
+        is_pinned: bool,
+    },
 }
 
 /// A call that does not go with a stream capture.
@@ -118,6 +237,13 @@ pub enum HostLabel {
     Freed,
     CaptureBegan,
     LaunchReturns,
+    /// The earlier of the two uses in a stream race.
+    EarlierUse,
+    /// This many bytes were.
+    Copied(u64),
+    Recorded,
+    NullUsed,
+    ArgumentCopied,
 }
 
 impl HostBug {
@@ -127,17 +253,29 @@ impl HostBug {
             Self::GpuFault { code: ErrorCode::MISALIGNED_ADDRESS, .. } => FindingKind::Misaligned,
             Self::GpuFault { code: ErrorCode::HARDWARE_STACK, .. } => FindingKind::StackOverflow,
             Self::GpuFault { code: ErrorCode::ASSERT, .. } | Self::GpuAssertion { .. } => FindingKind::Assert,
-            Self::GpuFault { .. } | Self::BadRange { problem: RangeProblem::PastEnd { .. }, .. } => {
-                FindingKind::OutOfBounds
+            Self::GpuFault { .. }
+            | Self::PastHostAllocation { .. }
+            | Self::BadRange { problem: RangeProblem::PastEnd { .. }, .. } => FindingKind::OutOfBounds,
+            Self::BadRange { problem: RangeProblem::Null, .. } | Self::FailedAllocation { .. } => {
+                FindingKind::NullPointer
             }
-            Self::BadRange { problem: RangeProblem::Null, .. } => FindingKind::NullPointer,
             Self::BadRange { problem: RangeProblem::Freed, .. } => FindingKind::UseAfterFree,
             Self::BadFree(_) => FindingKind::InvalidFree,
-            Self::EarlyManagedUse => FindingKind::StreamRace,
-            Self::BadRange { .. } | Self::SwappedCopy { .. } | Self::SwappedSymbol | Self::Capture(_) => {
-                FindingKind::InvalidCall
-            }
+            Self::StreamRace { .. } | Self::EarlyTime { .. } => FindingKind::StreamRace,
+            Self::BadRange { .. }
+            | Self::SwappedCopy { .. }
+            | Self::SwappedSymbol
+            | Self::NegativeSize { .. }
+            | Self::Capture(_) => FindingKind::InvalidCall,
             Self::LostOutput => FindingKind::LostOutput,
+            Self::UnwrittenCopy { .. } => FindingKind::UnwrittenCopy,
+            Self::Leak { .. } => FindingKind::Leak,
+            Self::ShortDownload(_)
+            | Self::MixedTypes { .. }
+            | Self::FillValue { .. }
+            | Self::PitchIgnored { .. }
+            | Self::GeneratorNotStored(_)
+            | Self::EarlyClock => FindingKind::Suspicious,
         }
     }
 
@@ -148,6 +286,7 @@ impl HostBug {
             Self::RefusedLaunch(refusal) => refusal.code(),
             Self::GpuFault { code, .. } => *code,
             Self::GpuAssertion { .. } => ErrorCode::ASSERT,
+            Self::NegativeSize { is_allocation: true, .. } => ErrorCode::MEMORY_ALLOCATION,
             Self::Capture(Allocates | Waits | NotCapturable(_)) => ErrorCode::CAPTURE_UNSUPPORTED,
             Self::Capture(CapturedEvent) => ErrorCode::CAPTURED_EVENT,
             Self::Capture(UsesDefaultStream) => ErrorCode::CAPTURE_IMPLICIT,
@@ -173,4 +312,6 @@ pub enum CrashCause {
     UnreachableCode,
     Abort,
     WildAddress,
+    /// A finding says more.
+    InvalidFree,
 }

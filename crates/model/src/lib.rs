@@ -8,6 +8,7 @@ pub mod device;
 pub mod error;
 mod failure;
 pub mod finding;
+pub mod footprint;
 pub mod host_bug;
 pub mod image;
 pub mod occupancy;

@@ -13,7 +13,7 @@ pub struct KernelNeeds {
     /// From `__launch_bounds__`.
     pub max_threads: Option<u64>,
     pub required_block: Option<Dim3>,
-    /// The simulator has no limit on registers.
+    /// The simulator learns them from ptxas, once they matter.
     pub registers: Option<Registers>,
     /// What `cudaFuncSetAttribute` has allowed, in place of the device's limit on a block's shared memory.
     pub max_shared_bytes: Option<u64>,
@@ -24,6 +24,17 @@ pub struct Registers {
     pub per_thread: u32,
     /// The largest block whose registers fit.
     pub max_threads: u32,
+}
+
+/// What a kernel takes of a multiprocessor, as ptxas reports it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Resources {
+    pub registers: u32,
+    pub shared_bytes: u32,
+    /// Local memory, for each thread.
+    pub stack_bytes: u32,
+    pub spill_stores: u32,
+    pub spill_loads: u32,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -71,7 +82,8 @@ impl KernelNeeds {
     /// How many such blocks one multiprocessor holds at once, if the architecture is a known one.
     pub fn resident_blocks(&self, threads: u64, dynamic_bytes: u64, device: &Properties) -> Option<u32> {
         let shared_bytes = self.static_shared_bytes.saturating_add(dynamic_bytes);
-        if threads > self.thread_limit(device) || shared_bytes > self.shared_limit(device) {
+        // As in CUDA, `__launch_bounds__` plays no part.
+        if threads > device.max_threads_per_block.into() || shared_bytes > self.shared_limit(device) {
             return Some(0);
         }
         let (major, minor) = device.compute_capability;

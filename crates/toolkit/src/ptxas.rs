@@ -3,23 +3,13 @@
 use crate::runner::in_folder_with;
 use crate::{ToolError, Toolkit, run};
 use std::sync::atomic::AtomicBool;
+pub use warpbook_model::validation::Resources;
 use warpbook_model::{CompiledKernel, CompiledModule};
 use warpbook_ptx::Header;
 
 pub struct Cubin {
     pub bytes: Vec<u8>,
     pub log: String,
-}
-
-/// What a kernel takes of a multiprocessor.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Resources {
-    pub registers: u32,
-    pub shared_bytes: u32,
-    /// Local memory, for each thread.
-    pub stack_bytes: u32,
-    pub spill_stores: u32,
-    pub spill_loads: u32,
 }
 
 impl Toolkit {

@@ -11,7 +11,8 @@ use std::collections::BTreeMap;
 use warpbook_context::AllocationKind;
 use warpbook_model::command::{Launch, StreamId};
 use warpbook_model::device::Check;
-use warpbook_model::host_bug::HostLabel;
+use warpbook_model::host_bug::{HostLabel, MissingWait, User};
+use warpbook_model::profile::Action;
 use warpbook_model::{DeviceAddress, Finding, HostBug, Location, Site};
 
 const PAGES_AT_EACH_END: u64 = 4;
@@ -95,7 +96,15 @@ impl Runtime {
         let (now, offset) = (self.page_at(page, before.len())?, (address - page) as usize);
         // A loop over the results may start at an element that the kernel happened to leave as it was.
         if now.iter().zip(&before).skip(offset).take(64).any(|(now, before)| now != before) {
-            let mut finding = Finding::on_host(HostBug::EarlyManagedUse, kernel, self.program.caller.site);
+            let mut finding = Finding::on_host(
+                HostBug::StreamRace {
+                    uses: [(User::Kernel(kernel.clone()), Action::Write), (User::Host, Action::Read)],
+                    name: None,
+                    missing: MissingWait::OnHost,
+                },
+                kernel,
+                self.program.caller.site,
+            );
             finding.locations.push(Location::host(launch, HostLabel::LaunchReturns));
             self.program.report(finding);
             self.unguard()?;

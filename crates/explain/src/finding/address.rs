@@ -36,8 +36,8 @@ fn overrun_cause(element: &ArrayElement, cause: OverrunCause) -> String {
              should be negative overflows. Test for the first thread before subtracting.",
             index - (1 << 32)
         ),
-        IndexOverflowed => "The index overflowed: an `int` holds at most 2147483647. Compute it as a \
-             `size_t`."
+        IndexOverflowed => "The index overflowed: an `int` holds at most 2147483647. Compute it in a \
+             64-bit type, such as `size_t`."
             .into(),
         NegativeIndex => "The index is negative. Threads at the edge have no neighbour on that side, and \
              need a guard."
@@ -53,6 +53,11 @@ fn overrun_cause(element: &ArrayElement, cause: OverrunCause) -> String {
         MissingRowOrColumnGuard { threads } => format!(
             "The launch has {threads} threads for {elements}. Guard both the row and the column: `if (row \
              < height && column < width)`."
+        ),
+        GuardTooWide { threads } => format!(
+            "The launch has {threads} threads for {elements}, and the condition around this access lets \
+             one of the extra threads through. Check that it tests every index, with `<` and not `<=`, \
+             and that its bound is the size that was allocated."
         ),
         BlockTooWide { width } => {
             format!("The block is {width} threads wide, and {array} has room for {length}.")
@@ -144,6 +149,14 @@ pub fn not_device_memory(
         "A kernel cannot use the host's memory. Copy the data to device memory and use that pointer";
     let cause = cause.map(|cause| match (cause, parameter) {
         (PointerCause::NeverSet, _) => "The pointer was never set: it holds garbage.".into(),
+        (PointerCause::CapturedThis, _) => "The lambda uses a member of its class, so it captured `this`, \
+             which points to the host's memory. Capture a copy of the object with `[*this]`, or copy the \
+             member to a local variable first."
+            .into(),
+        (PointerCause::VirtualTable, _) => "This call of a virtual function reads the object's table of \
+             virtual functions. The object was constructed on the host, so the table is the host's. \
+             Construct the object in a kernel, with `new`."
+            .into(),
         (PointerCause::HostPointerInStruct, Some(name)) => format!(
             "`{name}` looks like a host pointer. {COPY} in the struct: copying a struct does not copy what \
              it points to."

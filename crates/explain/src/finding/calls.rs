@@ -4,7 +4,7 @@ use super::BugText;
 use crate::simulator::{limit_name, size_text};
 use crate::{Language, launch};
 use warpbook_model::device::Limit;
-use warpbook_model::finding::{ChildRefusal, FreedPointer, MemoryKind};
+use warpbook_model::finding::{ChildRefusal, FormatProblem, FreedPointer, MemoryKind};
 use warpbook_model::wording::counted;
 
 pub fn assertion(who: &str, condition: &str) -> BugText {
@@ -13,6 +13,24 @@ pub fn assertion(who: &str, condition: &str) -> BugText {
 
 pub fn trap(who: &str) -> BugText {
     BugText::continued(format!("{who} traps"), ", which aborts the kernel")
+}
+
+pub fn bad_format(who: &str, problem: &FormatProblem) -> BugText {
+    match *problem {
+        FormatProblem::Modifier(modifier, letter) => {
+            let instead = if modifier == 'L' { String::new() } else { "ll".into() };
+            BugText::continued(
+                format!("{who} prints with `%{modifier}{letter}`"),
+                &format!(", but `printf` in a kernel has no `{modifier}` modifier. The values after it come out wrong too"),
+            )
+            .because(format!("It has only `h`, `l` and `ll`. Write `%{instead}{letter}`."))
+        }
+        FormatProblem::TooManyArguments => BugText::continued(
+            format!("{who} prints more than 32 values"),
+            ", but `printf` in a kernel takes at most 32 after its format",
+        )
+        .because("Split it into several calls."),
+    }
 }
 
 pub fn stack_overflow(

@@ -2,15 +2,19 @@
 
 mod address;
 mod calls;
+mod copies;
 pub mod host;
 mod names;
+mod notes;
+mod streams;
 mod values;
 mod waiting;
 
 pub use names::{element_name, thread_name};
 
 use crate::Language;
-use warpbook_model::{Bug, Finding, Label};
+use warpbook_model::host_bug::HostLabel;
+use warpbook_model::{Bug, Finding, HostBug, Label};
 
 /// What a learner reads. Code is in backticks.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -35,6 +39,11 @@ impl BugText {
         let mut characters = message.chars();
         let first = characters.next().into_iter().flat_map(char::to_uppercase);
         Self { event, message: first.chain(characters).collect(), cause: None }
+    }
+
+    /// For a bug that is no one thread's.
+    fn plain(message: impl Into<String>) -> Self {
+        Self { event: String::new(), message: message.into(), cause: None }
     }
 
     /// A message that is the event, followed by `rest`.
@@ -78,6 +87,9 @@ fn bug_text(finding: &Finding, language: Language) -> BugText {
         Bug::SkippedBarrier { waiting, threads, other, instead } => {
             waiting::skipped_barrier(*waiting, *threads, *other, *instead, finding.shape)
         }
+        Bug::BarrierInBranch { waiting, threads, other } => {
+            waiting::barrier_in_branch(*waiting, *threads, *other, finding.shape)
+        }
         Bug::Deadlock { groups, cause } => waiting::deadlock(who, groups, *cause),
         Bug::LaneOutsideMask { operation, mask, lane } => {
             waiting::outside_mask(who, *operation, *mask, *lane)
@@ -86,15 +98,45 @@ fn bug_text(finding: &Finding, language: Language) -> BugText {
         Bug::Race { accesses, element, cause } => {
             values::race(accesses, element.as_ref(), *cause, finding.shape)
         }
+        Bug::ChildRace { action, element, parent, parent_action } => {
+            values::child_race(who, *action, element.as_ref(), parent, *parent_action)
+        }
+        Bug::CopyNotAwaited { action, element } => values::copy_not_awaited(who, *action, element.as_ref()),
         Bug::Uninitialized { source, used } => values::uninitialized(who, source, *used),
         Bug::DivisionByZero { is_remainder } => values::division_by_zero(who, *is_remainder),
+        Bug::NotFinite { operation, operands, result, result_type, stored } => {
+            notes::not_finite(who, operation, operands, *result, result_type, stored.as_ref())
+        }
+        Bug::SignedOverflow { operator, operands } => notes::signed_overflow(who, *operator, *operands),
+        Bug::BadFormat(problem) => calls::bad_format(who, problem),
+        Bug::ColumnPastRow { action, element, column, columns } => {
+            notes::column_past_row(who, *action, element, *column, *columns)
+        }
+        Bug::AliasedSharedArrays { read, other } => notes::aliased_arrays(who, read, other),
+        Bug::SameElementsWritten { element } => notes::same_elements(element),
+        Bug::PartialSumDropped { element, threads } => notes::dropped_sum(who, element, *threads),
+        Bug::SameGenerator { other } => notes::same_generator(who, &thread_name(*other, finding.shape)),
         Bug::Host(bug) => host::bug(bug, finding, language),
     }
 }
 
 pub fn finding(finding: &Finding, language: Language) -> FindingText {
     let BugText { event, message, cause } = bug_text(finding, language);
+    let cause = finding.host_cause.as_ref().map(copies::host_cause).or(cause);
     let label = |label: &Label| match (label, &finding.bug) {
+        (Label::Host(HostLabel::EarlierUse), Bug::Host(HostBug::StreamRace { uses, name, .. })) => {
+            streams::use_of(&uses[0], name.as_deref())
+        }
+        (Label::Stored, _) => "it reaches global memory here".into(),
+        (Label::Overflowed, _) => "the arithmetic overflows here".into(),
+        (Label::Declared(name), _) => format!("`{name}` is declared here"),
+        (Label::EarlierAccess, Bug::ChildRace { parent, parent_action, .. }) => {
+            format!("`{parent}` {} it", names::verb(*parent_action))
+        }
+        (Label::EarlierAccess, Bug::CopyNotAwaited { .. }) => "the copy starts here".into(),
+        (Label::EarlierAccess, Bug::AliasedSharedArrays { other, .. }) => {
+            format!("`{other}` is written here")
+        }
         (Label::Host(label), _) => host::label(label),
         (Label::Waiting(threads), _) => waiting::threads_wait(*threads, "here"),
         (Label::Freed, Bug::InvalidFree(_)) => "it is first freed here".into(),

@@ -6,13 +6,42 @@ use warpbook_model::finding::{ArrayElement, GarbageSource, GarbageUse, MemoryKin
 use warpbook_model::profile::Action;
 use warpbook_model::{Shape, ThreadId};
 
+pub const ONE_DYNAMIC_ARRAY: &str = "All `extern __shared__` arrays start at the same address. Declare one, and \
+     point the others at different parts of it.";
+
 pub fn racing_access(
     access: (ThreadId, Action),
     element: Option<&ArrayElement>,
     shape: Option<Shape>,
 ) -> String {
-    let what = element.map_or("the same memory".into(), element_name);
-    format!("{} {} {what}", thread_name(access.0, shape), verb(access.1))
+    access_by(&thread_name(access.0, shape), access.1, element)
+}
+
+fn access_by(who: &str, action: Action, element: Option<&ArrayElement>) -> String {
+    format!("{who} {} {}", verb(action), element.map_or("the same memory".into(), element_name))
+}
+
+pub fn child_race(
+    who: &str,
+    action: Action,
+    element: Option<&ArrayElement>,
+    parent: &str,
+    other: Action,
+) -> BugText {
+    let rest =
+        format!(" and its parent `{parent}` {} it, and nothing decides which comes first", verb(other));
+    BugText::continued(access_by(&format!("{who} of the child"), action, element), &rest).because(
+        "A child runs beside its parent. It sees what the launching thread did before the launch, and what its \
+         block did before a `__syncthreads()` ahead of that. A parent cannot wait for its child: put the later \
+         work in a kernel of its own, launched into `cudaStreamTailLaunch`.",
+    )
+}
+
+pub fn copy_not_awaited(who: &str, action: Action, element: Option<&ArrayElement>) -> BugText {
+    BugText::continued(access_by(who, action, element), ", which an asynchronous copy may still be filling").because(
+        "`__syncthreads()` does not wait for such a copy. The thread that started it must wait first, with \
+         `__pipeline_wait_prior`, `cooperative_groups::wait` or `cp.async.wait_group`.",
+    )
 }
 
 pub fn race(
@@ -32,10 +61,7 @@ pub fn race(
 
 fn race_cause(cause: RaceCause) -> &'static str {
     match cause {
-        RaceCause::AliasedDynamicShared => {
-            "All `extern __shared__` arrays start at the same address. Declare one, and point the others at \
-             different parts of it."
-        }
+        RaceCause::AliasedDynamicShared => ONE_DYNAMIC_ARRAY,
         RaceCause::PlainReadOfAtomic => {
             "A plain read can see the value before or after other threads' atomics. Use the value that the atomic \
              returns, or read the total in a later launch."
@@ -54,6 +80,10 @@ fn race_cause(cause: RaceCause) -> &'static str {
         RaceCause::MissingFence => {
             "Blocks run in any order, and an atomic alone does not order other memory. \
              If a flag or a lock is meant to, call `__threadfence()` before setting or releasing it."
+        }
+        RaceCause::SetInSameLaunch => {
+            "Blocks run in any order, and `__syncthreads()` orders only the threads of one block. So other blocks \
+             may update the value before it is set. Set it before the launch."
         }
         RaceCause::AcrossBlocks => {
             "Blocks run in any order, and `__syncthreads()` orders only the threads of one block. \

@@ -6,6 +6,9 @@ use warpbook_model::finding::{AfterSkipping, DeadlockCause, WaitingFor, WaitingT
 use warpbook_model::wording::counted;
 use warpbook_model::{Shape, ThreadId};
 
+const ALL_MUST_REACH: &str = "Every thread of a block must reach the same `__syncthreads()`. Move it out of the \
+     `if`, or out of a loop that some threads go round more often than others.";
+
 fn operation_name(operation: WarpOperation) -> &'static str {
     match operation {
         WarpOperation::Sync => "`__syncwarp`",
@@ -71,10 +74,17 @@ pub fn skipped_barrier(
         block_name(other.block, shape).unwrap_or("the block".into()),
         thread_name(other, shape)
     );
-    BugText::new(threads_wait(waiting, "here"), &message).because(
-        "Every thread of a block must reach the same `__syncthreads()`. Move it out of the `if`, or out of a loop \
-         that some threads go round more often than others.",
-    )
+    BugText::new(threads_wait(waiting, "here"), &message).because(ALL_MUST_REACH)
+}
+
+pub fn barrier_in_branch(waiting: u64, threads: u64, other: ThreadId, shape: Option<Shape>) -> BugText {
+    let message = format!(
+        "Only {waiting} of the {threads} threads of {} reach this barrier. Others, such as {}, go round it to the \
+         end of the kernel. Today's GPUs let that pass, but CUDA does not promise it.",
+        block_name(other.block, shape).unwrap_or("the block".into()),
+        thread_name(other, shape)
+    );
+    BugText::new(threads_wait(waiting, "here"), &message).because(ALL_MUST_REACH)
 }
 
 pub fn outside_mask(who: &str, operation: WarpOperation, mask: u32, lane: u32) -> BugText {

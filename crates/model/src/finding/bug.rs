@@ -87,6 +87,12 @@ pub enum Bug {
         other: ThreadId,
         instead: AfterSkipping,
     },
+    /// As above, but the others end without doing anything more, which a GPU lets pass.
+    BarrierInBranch {
+        waiting: u64,
+        threads: u64,
+        other: ThreadId,
+    },
     Deadlock {
         groups: Vec<WaitingThreads>,
         cause: DeadlockCause,
@@ -107,6 +113,18 @@ pub enum Bug {
         element: Option<ArrayElement>,
         cause: RaceCause,
     },
+    /// An access by a child kernel, and one by the `parent` that launched it.
+    ChildRace {
+        action: Action,
+        element: Option<ArrayElement>,
+        parent: String,
+        parent_action: Action,
+    },
+    /// An access to shared memory that an asynchronous copy may still be filling.
+    CopyNotAwaited {
+        action: Action,
+        element: Option<ArrayElement>,
+    },
     Uninitialized {
         source: GarbageSource,
         used: GarbageUse,
@@ -114,6 +132,47 @@ pub enum Bug {
     /// An integer `/`, or `%`, by zero.
     DivisionByZero {
         is_remainder: bool,
+    },
+
+    /// An operation on finite numbers made a NaN or an infinity, which reached global memory.
+    NotFinite {
+        operation: Operation,
+        /// The bits of each, as a `double`.
+        operands: Vec<u64>,
+        result: u64,
+        /// The C name of the result's type.
+        result_type: String,
+        stored: Option<ArrayElement>,
+    },
+    SignedOverflow {
+        operator: char,
+        operands: [i64; 2],
+    },
+    BadFormat(FormatProblem),
+    /// The last index of an array with several is outside its row. `element` is what is accessed in its place.
+    ColumnPastRow {
+        action: Action,
+        element: ArrayElement,
+        column: i64,
+        columns: u64,
+    },
+    /// What was written through one `extern __shared__` array is read after a write through the `other`.
+    AliasedSharedArrays {
+        read: String,
+        other: String,
+    },
+    /// Threads that do not work together all write the same elements.
+    SameElementsWritten {
+        element: ArrayElement,
+    },
+    /// A halving reduction leaves out this element, in a block of so many threads.
+    PartialSumDropped {
+        element: ArrayElement,
+        threads: u64,
+    },
+    /// `other` gave `curand_init` the same arguments.
+    SameGenerator {
+        other: ThreadId,
     },
 
     Host(HostBug),
@@ -137,13 +196,22 @@ impl Bug {
             Self::GridSyncNotCooperative
             | Self::PrivateChildArgument { .. }
             | Self::ChildNotLaunched { .. } => FindingKind::InvalidLaunch,
-            Self::SkippedBarrier { .. } | Self::LaneOutsideMask { .. } | Self::PartialWarp { .. } => {
-                FindingKind::Barrier
-            }
+            Self::SkippedBarrier { .. }
+            | Self::BarrierInBranch { .. }
+            | Self::LaneOutsideMask { .. }
+            | Self::PartialWarp { .. } => FindingKind::Barrier,
             Self::Deadlock { .. } => FindingKind::Deadlock,
-            Self::Race { .. } => FindingKind::Race,
+            Self::Race { .. } | Self::ChildRace { .. } | Self::CopyNotAwaited { .. } => FindingKind::Race,
             Self::Uninitialized { .. } => FindingKind::Uninitialized,
             Self::DivisionByZero { .. } => FindingKind::DivisionByZero,
+            Self::NotFinite { .. } => FindingKind::Nan,
+            Self::SignedOverflow { .. } => FindingKind::Overflow,
+            Self::BadFormat(_) => FindingKind::InvalidCall,
+            Self::ColumnPastRow { .. }
+            | Self::AliasedSharedArrays { .. }
+            | Self::SameElementsWritten { .. }
+            | Self::PartialSumDropped { .. }
+            | Self::SameGenerator { .. } => FindingKind::Suspicious,
             Self::Host(bug) => bug.kind(),
         }
     }

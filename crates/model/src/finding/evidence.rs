@@ -1,7 +1,7 @@
 //! The parts of a [`Bug`](super::Bug): the memory that it is about, and its likely cause.
 
-use crate::DataType;
 use crate::validation::LaunchRefusal;
+use crate::{DataType, DeviceAddress};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -19,6 +19,8 @@ pub struct ArrayElement {
     /// The learner's name for the array.
     pub name: Option<String>,
     pub memory: MemoryKind,
+    /// Where the array starts, if it is in global memory.
+    pub start: Option<DeviceAddress>,
     /// An array of no stated length if it is reached through a pointer.
     pub array_type: DataType,
     pub array_bytes: u64,
@@ -64,6 +66,10 @@ pub enum OverrunCause {
     MissingRowOrColumnGuard {
         threads: u64,
     },
+    /// As either of the above, but the access is under a condition already.
+    GuardTooWide {
+        threads: u64,
+    },
     BlockTooWide {
         width: u32,
     },
@@ -84,6 +90,10 @@ pub enum PointerCause {
     HostPointer,
     /// A host pointer in a field of a struct that is a parameter.
     HostPointerInStruct,
+    /// The `this` that a lambda has captured.
+    CapturedThis,
+    /// The table of virtual functions of an object that the host made.
+    VirtualTable,
 }
 
 /// What `free` in a kernel was given.
@@ -151,12 +161,30 @@ pub enum RaceCause {
     SamePlaceWritten,
     LostUpdate,
     MissingFence,
+    /// One block sets a value, and others update it atomically.
+    SetInSameLaunch,
     AcrossBlocks,
     VolatileWarp,
     InPlaceInGlobalMemory,
     InPlaceOnOneLine,
     MissingSecondBarrier,
     MissingBarrier,
+}
+
+/// What made a floating-point value.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Operation {
+    Operator(char),
+    Function(String),
+    Conversion,
+}
+
+/// What a kernel's `printf` lacks.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum FormatProblem {
+    /// A length modifier, and the letter after it.
+    Modifier(char, char),
+    TooManyArguments,
 }
 
 /// Where an uninitialised value was first met.

@@ -6,7 +6,7 @@ mod evidence;
 pub use bug::Bug;
 pub use evidence::*;
 
-use crate::host_bug::HostLabel;
+use crate::host_bug::{HostCause, HostLabel};
 use crate::{Dim3, HostBug, Shape};
 use serde::{Deserialize, Serialize};
 
@@ -28,6 +28,11 @@ pub enum FindingKind {
     StreamRace,
     InvalidCall,
     LostOutput,
+    UnwrittenCopy,
+    Leak,
+    Nan,
+    Overflow,
+    Suspicious,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,6 +41,19 @@ pub enum Severity {
     Error,
     /// The launch goes on.
     Warning,
+    /// Legal, and usually a mistake. It fails nothing.
+    Note,
+}
+
+impl Severity {
+    /// The `severity` of the finding's JSON form.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Error => "error",
+            Self::Warning => "warning",
+            Self::Note => "note",
+        }
+    }
 }
 
 impl FindingKind {
@@ -58,13 +76,21 @@ impl FindingKind {
             Self::StreamRace => "stream-race",
             Self::InvalidCall => "invalid-call",
             Self::LostOutput => "lost-output",
+            Self::UnwrittenCopy => "unwritten-copy",
+            Self::Leak => "leak",
+            Self::Nan => "nan",
+            Self::Overflow => "overflow",
+            Self::Suspicious => "suspicious",
         }
     }
 
-    pub fn severity(self) -> Severity {
+    fn severity(self) -> Severity {
         match self {
             Self::Race | Self::Uninitialized | Self::DivisionByZero => Severity::Warning,
             Self::StreamRace | Self::InvalidCall | Self::LostOutput => Severity::Warning,
+            Self::UnwrittenCopy | Self::Leak | Self::Nan | Self::Overflow | Self::Suspicious => {
+                Severity::Note
+            }
             _ => Severity::Error,
         }
     }
@@ -106,6 +132,12 @@ pub enum Label {
     GarbageUsed,
     /// This many threads wait here.
     Waiting(u64),
+    /// Where a NaN or an infinity is stored.
+    Stored,
+    /// Where the arithmetic of an index overflowed.
+    Overflowed,
+    /// Where the array of this name is declared.
+    Declared(String),
     Host(HostLabel),
 }
 
@@ -144,12 +176,14 @@ pub struct Finding {
     pub shape: Option<Shape>,
     /// How many times it was seen.
     pub count: u64,
+    /// What the host did that led to it. That takes the place of the bug's own likely cause.
+    pub host_cause: Option<HostCause>,
 }
 
 impl Finding {
     /// A bug seen once, in no thread in particular.
     pub fn new(bug: Bug, kernel: impl Into<String>, locations: Vec<Location>) -> Self {
-        Self { bug, kernel: kernel.into(), locations, thread: None, shape: None, count: 1 }
+        Self { bug, kernel: kernel.into(), locations, thread: None, shape: None, count: 1, host_cause: None }
     }
 
     /// `name` is that of the kernel, or of the function that was called.
@@ -159,6 +193,21 @@ impl Finding {
 
     pub fn kind(&self) -> FindingKind {
         self.bug.kind()
+    }
+
+    pub fn severity(&self) -> Severity {
+        match self.bug {
+            Bug::BarrierInBranch { .. } | Bug::Host(HostBug::EarlyTime { has_failed: false }) => {
+                Severity::Note
+            }
+            _ => self.kind().severity(),
+        }
+    }
+
+    /// Whether both are races of one kernel's `volatile` steps, which all have one fix.
+    pub fn has_same_fix(&self, other: &Self) -> bool {
+        let is_step = |it: &Self| matches!(it.bug, Bug::Race { cause: RaceCause::VolatileWarp, .. });
+        self.kernel == other.kernel && is_step(self) && is_step(other)
     }
 
     /// The locations that are at fault. The others only help to explain.

@@ -5,7 +5,7 @@ use crate::execute::{Executor, Running};
 use crate::memory::Owner;
 use crate::memory::address::{self, LocalAddress, Window};
 use warpbook_model::finding::{ArrayElement, MemoryKind};
-use warpbook_model::{Allocation, DataType, Scalar};
+use warpbook_model::{Allocation, DataType, DeviceAddress, Scalar};
 
 /// Something that a finding can be about, small enough to keep until one is made.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -96,6 +96,7 @@ impl Executor<'_, '_, '_> {
         let element = |name, array_type, from: u64| ArrayElement {
             name,
             memory,
+            start: Some(DeviceAddress(from)),
             array_type,
             bytes: bytes.into(),
             array_bytes: start + allocation.bytes - from,
@@ -137,6 +138,7 @@ impl Executor<'_, '_, '_> {
                 Some(ArrayElement {
                     name: declared.array.name.clone(),
                     memory: if declared.is_dynamic { MemoryKind::DynamicShared } else { MemoryKind::Shared },
+                    start: None,
                     array_type: declared.array.data_type.clone(),
                     bytes: bytes.into(),
                     array_bytes: slot.bytes.into(),
@@ -153,6 +155,7 @@ impl Executor<'_, '_, '_> {
                 Some(ArrayElement {
                     name: array.name.clone(),
                     memory: MemoryKind::Local,
+                    start: None,
                     array_type: array.data_type.clone(),
                     bytes: bytes.into(),
                     array_bytes: array.bytes.into(),
