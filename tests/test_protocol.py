@@ -4,6 +4,8 @@ import json
 import os
 import signal
 import subprocess
+import sys
+import time
 
 import psutil
 import pytest
@@ -83,6 +85,60 @@ def test_cells_queued_behind_an_error_are_aborted(kernel):
     requests = [kernel.client.execute(code) for code in ['panic!("stop");', "1"]]
     assert [kernel.collect(request).reply["status"] for request in requests] == ["error", "aborted"]
     assert kernel.value("2") == "2"
+
+
+def test_a_subscriber_that_stops_reading_holds_up_no_other(kernel):
+    info = kernel.manager.get_connection_info()
+    with zmq.Context.instance().socket(zmq.SUB) as stalled:
+        stalled.linger, stalled.rcvhwm, stalled.rcvbuf, stalled.rcvtimeo = 0, 1, 4096, PATIENCE * 1000
+        stalled.connect(f"tcp://{info['ip']}:{info['iopub_port']}")
+        stalled.subscribe(b"")
+        assert b"iopub_welcome" in b"".join(stalled.recv_multipart())
+        for _ in range(20):
+            assert len(kernel.run("!head -c 1000000 /dev/zero | tr '\\0' x").stdout) == 1_000_000
+
+
+def test_an_unknown_comm_is_closed(kernel):
+    request = kernel.client.session.msg("comm_open", {"comm_id": "one", "target_name": "nobody", "data": {}})
+    kernel.client.shell_channel.send(request)
+    while (message := kernel.client.get_iopub_msg(timeout=PATIENCE))["msg_type"] != "comm_close":
+        pass
+    assert message["content"]["comm_id"] == "one"
+
+
+def test_user_expressions_are_evaluated_after_the_cell(kernel):
+    request = kernel.client.execute("let asked = 20;", user_expressions={"good": "asked + 1", "bad": "nowhere"})
+    result = kernel.collect(request)
+    good, bad = (result.reply["user_expressions"][name] for name in ["good", "bad"])
+    assert good == {"status": "ok", "data": {"text/plain": "21"}, "metadata": {}}
+    assert bad["status"] == "error" and "nowhere" in bad["evalue"]
+    assert not result.contents("execute_result", "error")
+
+
+@pytest.mark.parametrize("delay", [0, 0.01])
+def test_an_interrupt_right_after_a_request_stops_it_and_no_later_one(kernel, delay):
+    # The completion keeps the cell waiting for its turn.
+    kernel.client.complete("Vec::")
+    request = kernel.client.execute("!sleep 20")
+    time.sleep(delay)
+    kernel.manager.interrupt_kernel()
+    assert kernel.collect(request).reply.get("ename") == "Interrupted"
+    assert kernel.run("!echo next").stdout == "next\n"
+
+
+def test_an_interrupt_of_an_idle_kernel_stops_nothing(kernel):
+    kernel.client.control_channel.send(kernel.client.session.msg("interrupt_request", {}))
+    assert kernel.client.get_control_msg(timeout=PATIENCE)["msg_type"] == "interrupt_reply"
+    assert kernel.run("!echo next").stdout == "next\n"
+
+
+def test_jupyter_run_over_ipc_beside_a_users_evcxr_settings(tmp_path):
+    (tmp_path / "evcxr.toml").write_text(f'[evcxr]\ntmpdir = "{tmp_path}/theirs"\nopt_level = "1"\n')
+    (tmp_path / "cell.rs").write_text('println!("{}", std::fs::exists("cell.rs")?);')
+    command = [sys.executable, "-m", "jupyter_client.runapp", "--kernel=warpbook", "--transport=ipc", "cell.rs"]
+    ended = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=PATIENCE)
+    assert (ended.returncode, ended.stdout) == (0, "true\n"), ended.stderr
+    assert not (tmp_path / "theirs").exists()
 
 
 def test_output_from_before_the_client_subscribed_is_kept(tmp_path):

@@ -46,8 +46,13 @@ impl Checklist {
                 )
             });
         let choice = std::env::var("WARPBOOK_DEVICE").unwrap_or_default();
+        // A kernel chooses its device without taking memory on the card, so it does not see that one is busy.
+        let is_busy = gpu.is_err() && warpbook_worker::has_gpu(toolkit.map(Toolkit::version));
         let device = match (choice.as_str(), &gpu) {
             ("" | "gpu", Ok(_)) => Ok("cells run on the GPU".into()),
+            ("" | "gpu", Err(_)) if is_busy => Err(
+                "cells run on the GPU, and fail until it can be used. WARPBOOK_DEVICE=sim or `:device sim` picks the simulator".into(),
+            ),
             ("" | "sim", _) => Ok("cells run on the simulator".into()),
             ("gpu", Err(_)) => {
                 Err("WARPBOOK_DEVICE is `gpu`, and there is none. Unset it to use the simulator".into())

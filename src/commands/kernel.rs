@@ -1,11 +1,12 @@
 //! `warpbook kernel`: a session, as Jupyter's protocol sees it.
 
 use crate::interrupt::Interrupt;
-use crate::output::{Frontend, Output, Typed};
+use crate::output::{CellError, Frontend, Output, Typed};
 use crate::session::{Session, Workspace};
 use crate::syntax;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::sync::mpsc;
 use warpbook_jupyter::{
     Broadcast, Client, Completeness, Connection, ControlHandler, Data, Error, Handler, Input, KernelInfo,
 };
@@ -43,13 +44,31 @@ impl Frontend for JupyterFrontend {
     }
 }
 
+/// Passes on a cell's value, and nothing else.
+struct ValueOnly(mpsc::Sender<Data>);
+
+impl Frontend for ValueOnly {
+    fn emit(&mut self, output: Output) {
+        if let Output::Value(bundle) = output {
+            let _ = self.0.send(bundle.0);
+        }
+    }
+}
+
+fn jupyter_error(CellError { name, value, traceback }: CellError) -> Error {
+    Error { ename: name, evalue: value, traceback: traceback.lines().map(String::from).collect() }
+}
+
 impl Handler for Session {
     fn execute(&mut self, code: &str, count: u32, client: Client) -> Result<(), Error> {
-        Session::execute(self, code, count, Box::new(JupyterFrontend { client, execution_count: count }))
-            .map_err(|error| {
-                let traceback = error.traceback.lines().map(String::from).collect();
-                Error { ename: error.name, evalue: error.value, traceback }
-            })
+        let frontend = JupyterFrontend { client, execution_count: count };
+        Session::execute(self, code, count, Box::new(frontend)).map_err(jupyter_error)
+    }
+
+    fn evaluate(&mut self, expression: &str, count: u32) -> Result<Data, Error> {
+        let (sender, values) = mpsc::channel();
+        Session::execute(self, expression, count, Box::new(ValueOnly(sender))).map_err(jupyter_error)?;
+        Ok(values.try_iter().last().unwrap_or_default())
     }
 
     fn is_complete(&self, code: &str) -> Completeness {

@@ -16,6 +16,7 @@ use crate::rust::cell_process;
 use crate::session::Workspace;
 use anyhow::Result;
 use clap::Parser;
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -39,7 +40,12 @@ pub enum Command {
     /// Registers the kernel with Jupyter
     Install(install::Arguments),
     /// Is the kernel: what Jupyter starts
-    Kernel { connection_file: PathBuf },
+    Kernel {
+        connection_file: PathBuf,
+        /// `jupyter run` passes its own arguments on to the kernel.
+        #[arg(hide = true, trailing_var_arg = true, allow_hyphen_values = true)]
+        ignored: Vec<OsString>,
+    },
     /// Fetches the tools that are missing: Rust, NVIDIA's compilers and JupyterLab
     Setup,
     /// Removes the tools, the caches and the kernelspec, and none of your notebooks
@@ -75,7 +81,7 @@ impl Command {
                 Self::Runtime(arguments) => crate::programs::server::run(arguments)?,
                 Self::Doctor => return Ok(doctor::run()),
                 Self::Install(arguments) => install::run(arguments)?,
-                Self::Kernel { connection_file } => kernel::run(&connection_file, Workspace::enter()?)?,
+                Self::Kernel { connection_file, .. } => kernel::run(&connection_file, Workspace::enter()?)?,
                 Self::Setup => return setup::run(),
                 Self::Uninstall(arguments) => setup::uninstall(arguments)?,
                 Self::Prepare => return setup::prepare(),

@@ -1,6 +1,6 @@
 //! A lesson's source, read and validated. docs/writing-lessons.md describes the format.
 
-use crate::notebook::{Cell, Kind, Notebook, read_text};
+use crate::notebook::{Cell, Kind, Notebook, has_extension, read_text};
 use crate::syntax::ExerciseLine;
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Map, Value};
@@ -143,7 +143,7 @@ impl Lesson {
 
     pub fn read(path: &Path) -> Result<Self> {
         ensure!(
-            path.extension().is_some_and(|it| it == "md"),
+            has_extension(path, "md"),
             "{} is not a lesson's source: its name must end in .md",
             path.display()
         );
@@ -167,7 +167,8 @@ impl Lesson {
                     std::fs::read_dir(path).with_context(|| format!("cannot read {}", path.display()))?;
                 files = entries.flatten().map(|entry| entry.path()).collect();
                 files.retain(|file| {
-                    file.extension().is_some_and(|it| it == "md") && !file.ends_with("README.md")
+                    has_extension(file, "md")
+                        && !file.file_stem().is_some_and(|it| it.eq_ignore_ascii_case("README"))
                 });
                 files.sort();
                 ensure!(!files.is_empty(), "there is no lesson (.md) in {}", path.display());

@@ -1,6 +1,6 @@
 //! jupytext's Markdown: a fenced `rust` block is a code cell, with its metadata as `key=JSON` after the language.
 //!
-//! Two blank lines part one text cell from the next. MyST's `{code-cell}` fences are read too.
+//! Two blank lines part one text cell from the next. In a MyST file, only `{code-cell}` fences are code cells.
 
 use super::{Cell, Kind, Notebook};
 use anyhow::{Context, Result, bail};
@@ -23,22 +23,67 @@ fn parse_metadata(mut rest: &str) -> Result<Map<String, Value>> {
     Ok(metadata)
 }
 
-/// `None` for a fence that only shows code.
-fn code_cell(info: &str, mut lines: &[&str]) -> Result<Option<Cell>> {
-    let (language, rest) = info.split_once(' ').unwrap_or((info, ""));
-    let metadata = match language {
-        "rust" => parse_metadata(rest)?,
-        "{code-cell}" => {
-            let tags = lines.first().and_then(|line| line.strip_prefix(":tags:"));
-            lines = &lines[usize::from(tags.is_some())..];
-            let names = |tags: &str| {
-                tags.split(',').map(|tag| tag.trim_matches([' ', '[', ']', '"', '\''])).collect()
-            };
-            tags.map(|tags| ("tags".into(), names(tags))).into_iter().collect()
+#[derive(Clone, Copy, PartialEq)]
+enum Dialect {
+    /// Written by hand, where a fence of another language only shows code.
+    Plain,
+    /// Written by jupytext, which turns a cell's magic, such as `%%bash`, into the fence's language.
+    Jupytext,
+    Myst,
+}
+
+const CODE_CELL: &str = "{code-cell}";
+/// The magics that jupytext writes as a language, and that a notebook of Rust may well hold.
+const MAGICS: [&str; 11] =
+    ["bash", "sh", "script", "python", "python3", "html", "javascript", "js", "latex", "markdown", "svg"];
+
+impl Dialect {
+    fn of(header: &[&str], lines: &[&str]) -> Self {
+        let says = |words| header.iter().any(|line| line.trim().starts_with(words));
+        let has_code_cell = lines.iter().any(|line| line.trim_start_matches('`').starts_with(CODE_CELL));
+        match says("format_name: myst") || has_code_cell && !says("jupyter:") {
+            true => Self::Myst,
+            false if says("jupytext:") => Self::Jupytext,
+            false => Self::Plain,
         }
-        _ => return Ok(None),
+    }
+}
+
+/// A MyST cell opens with its options, as `:name: value` lines or as YAML between two `---`. Only tags are kept.
+fn myst_cell(lines: &[&str]) -> Cell {
+    let yaml_end = lines.iter().skip(1).position(|line| line.trim_end() == "---");
+    let is_option = |line: &&&str| {
+        line.strip_prefix(':').and_then(|rest| rest.split(' ').next()).is_some_and(|name| name.ends_with(':'))
     };
-    Ok((!metadata.contains_key(".noeval")).then(|| Cell::new(Kind::Code, lines.join("\n"), metadata)))
+    let (options, code) = lines.split_at(match yaml_end {
+        Some(end) if lines[0].trim_end() == "---" => end + 2,
+        _ => lines.iter().take_while(is_option).count(),
+    });
+    let mut options = options.iter().map(|line| line.trim_start_matches(':'));
+    let tags = options.find_map(|line| line.strip_prefix("tags:")).map(|inline| {
+        let listed = options.map_while(|line| line.trim_start().strip_prefix("- "));
+        let names = inline.split(',').chain(listed).map(|tag| tag.trim_matches([' ', '[', ']', '"', '\'']));
+        ("tags".to_owned(), names.filter(|name| !name.is_empty()).collect())
+    });
+    Cell::new(Kind::Code, code.join("\n").trim_start_matches('\n').into(), tags.into_iter().collect())
+}
+
+/// `None` for a fence that only shows code.
+fn code_cell(dialect: Dialect, info: &str, lines: &[&str]) -> Result<Option<Cell>> {
+    let (language, rest) = info.split_once(' ').unwrap_or((info, ""));
+    let is_magic = dialect == Dialect::Jupytext && MAGICS.contains(&language);
+    if language == CODE_CELL {
+        return Ok(Some(myst_cell(lines)));
+    } else if dialect == Dialect::Myst || language != "rust" && !is_magic {
+        return Ok(None);
+    }
+    let (mut metadata, mut source) = (parse_metadata(rest)?, lines.join("\n"));
+    if is_magic {
+        let arguments = metadata.remove("magic_args").unwrap_or_default();
+        let magic = format!("%%{language} {}", arguments.as_str().unwrap_or_default());
+        source = format!("{}\n{source}", magic.trim_end());
+    }
+    Ok((!metadata.contains_key(".noeval")).then(|| Cell::new(Kind::Code, source, metadata)))
 }
 
 fn end_text(text: &mut Vec<&str>, metadata: Map<String, Value>, cells: &mut Vec<Cell>) {
@@ -56,6 +101,7 @@ impl Notebook {
         };
         let header_end = find(1, &|line| line == "---").filter(|_| lines[0] == "---");
         let (mut cells, mut prose, mut index) = (Vec::new(), Vec::new(), header_end.map_or(0, |end| end + 1));
+        let dialect = Dialect::of(&lines[..index], &lines);
         while let Some(line) = lines.get(index) {
             let here = || format!("line {}", index + 1);
             let mut end = index;
@@ -77,14 +123,16 @@ impl Notebook {
                     bail!("the fence on {} is never closed", here())
                 };
                 end = close;
-                match code_cell(info.trim(), &lines[index + 1..end]).with_context(here)? {
+                match code_cell(dialect, info.trim(), &lines[index + 1..end]).with_context(here)? {
                     Some(cell) => {
                         end_text(&mut prose, Map::new(), &mut cells);
                         cells.push(cell);
                     }
                     None => prose.extend(&lines[index..=end]),
                 }
-            } else if line.is_empty() && prose.last() == Some(&"") {
+            } else if line.is_empty() && prose.last() == Some(&"")
+                || dialect == Dialect::Myst && line.starts_with("+++")
+            {
                 end_text(&mut prose, Map::new(), &mut cells);
             } else {
                 prose.push(line);

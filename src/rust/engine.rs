@@ -5,6 +5,7 @@ use super::build_lock::BuildLock;
 use super::cell_process::Channels;
 use super::prelude::Prelude;
 use super::shim::{self, Folders, Settings};
+use super::user_config::{self, InOtherFolder};
 use crate::installation;
 use crate::wake::Waker;
 use anyhow::{Result, anyhow};
@@ -80,7 +81,7 @@ impl Environment {
         }
     }
 
-    fn start_evcxr(&self, channels: Channels) -> Result<CommandContext> {
+    fn start_evcxr(&self, channels: Channels, moved: Option<InOtherFolder>) -> Result<CommandContext> {
         let toolchain = self.toolchain.clone().map_err(anyhow::Error::msg)?;
         let cargo_home =
             self.original.iter().find(|(name, _)| *name == "CARGO_HOME").and_then(|(_, it)| it.clone());
@@ -102,8 +103,13 @@ impl Environment {
         };
         // SAFETY: `fcntl` may be called between fork and exec.
         unsafe { command.pre_exec(inherit) };
-        let (context, _) =
+        let (mut context, _) =
             EvalContext::with_subprocess_command(command).map_err(|error| anyhow!("{error}"))?;
+        if let Some(moved) = moved {
+            // The cell process starts again, in the learner's folder.
+            drop(moved);
+            context.clear().map_err(|error| anyhow!("{error}"))?;
+        }
         let mut context = CommandContext::with_eval_context(context);
         context.execute(Engine::FIRST_CELL).map_err(|error| anyhow!("{error}"))?;
         Ok(context)
@@ -128,9 +134,12 @@ impl Engine {
         let (jobs, queue) = mpsc::channel::<Job>();
         let engine = Self { jobs, waker, folders: environment.folders.clone(), process: Arc::default() };
         let process = engine.process.clone();
+        let moved = user_config::hide_tmpdir(&environment.folders.0);
+        let must_wait = matches!(moved, Ok(Some(_)));
         // rust-analyzer recurses deeply.
         std::thread::Builder::new().name("evcxr".into()).stack_size(256 << 20).spawn(move || {
-            let mut context = environment.start_evcxr(channels).map_err(|error| format!("{error:#}"));
+            let context = moved.and_then(|moved| environment.start_evcxr(channels, moved));
+            let mut context = context.map_err(|error| format!("{error:#}"));
             if let Ok(context) = &context {
                 process.get_or_init(|| context.process_handle());
             }
@@ -142,6 +151,10 @@ impl Engine {
                 job(context.as_mut().map_err(|error| error.as_str()));
             }
         })?;
+        if must_wait {
+            // No cell may run while this process is in another folder.
+            let _ = engine.submit(|_| ()).recv();
+        }
         Ok(engine)
     }
 

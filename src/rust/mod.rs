@@ -13,6 +13,7 @@ mod patch;
 pub mod prelude;
 pub mod shim;
 mod toolchain;
+mod user_config;
 
 pub use engine::{Engine, Environment};
 pub use toolchain::RustToolchain;

@@ -7,7 +7,7 @@ mod modules;
 mod probe;
 mod watchdog;
 
-pub use probe::probe;
+pub use probe::{is_present, probe};
 
 use assertions::CapturedStderr;
 use driver::{Card, EventHandle, StreamHandle};

@@ -18,6 +18,11 @@ pub fn probe(toolkit_version: Option<Version>) -> Result<Properties> {
     Ok(properties)
 }
 
+/// Whether [`Gpu::open`](crate::Gpu::open) would succeed.
+pub fn is_present(toolkit_version: Option<Version>) -> bool {
+    find(toolkit_version).is_ok()
+}
+
 /// What the driver said when it was started, or asked for a context, as the reason that there is no GPU.
 pub fn refused(error: DeviceError) -> DeviceError {
     DeviceError::NoGpu(match error {

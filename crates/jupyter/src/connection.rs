@@ -31,11 +31,20 @@ impl Connection {
         Ok(connection)
     }
 
-    pub fn endpoint(&self, port: u16) -> String {
-        match (self.transport.as_str(), self.ip.as_str()) {
-            ("ipc", path) => format!("ipc://{path}-{port}"),
-            (transport, "*") => format!("{transport}://0.0.0.0:{port}"),
-            (transport, ip) => format!("{transport}://{ip}:{port}"),
+    pub fn is_ipc(&self) -> bool {
+        self.transport == "ipc"
+    }
+
+    /// A socket's path, or its host and port.
+    pub fn address(&self, port: u16) -> String {
+        match self.ip.as_str() {
+            path if self.is_ipc() => format!("{path}-{port}"),
+            "*" => format!("0.0.0.0:{port}"),
+            ip => format!("{ip}:{port}"),
         }
+    }
+
+    pub fn endpoint(&self, port: u16) -> String {
+        format!("{}://{}", self.transport, self.address(port))
     }
 }

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
+use std::collections::BTreeMap;
 
 /// One thing in several forms, by MIME type.
 pub type Data = Map<String, Value>;
@@ -15,6 +16,7 @@ pub enum Request {
     Inspect(Code),
     History(HistoryQuery),
     CommInfo,
+    CommOpen(Comm),
     Interrupt,
     Shutdown(Shutdown),
     InputReply(InputReply),
@@ -32,6 +34,7 @@ impl Request {
             "inspect_request" => Self::Inspect(Code::deserialize(content)?),
             "history_request" => Self::History(HistoryQuery::deserialize(content)?),
             "comm_info_request" => Self::CommInfo,
+            "comm_open" => Self::CommOpen(Comm::deserialize(content)?),
             "interrupt_request" => Self::Interrupt,
             "shutdown_request" => Self::Shutdown(Shutdown::deserialize(content)?),
             "input_reply" => Self::InputReply(InputReply::deserialize(content)?),
@@ -47,6 +50,12 @@ pub struct Execute {
     pub store_history: Option<bool>,
     pub allow_stdin: Option<bool>,
     pub stop_on_error: Option<bool>,
+    pub user_expressions: Option<BTreeMap<String, String>>,
+}
+
+#[derive(Deserialize)]
+pub struct Comm {
+    pub comm_id: String,
 }
 
 #[derive(Deserialize)]
@@ -102,6 +111,14 @@ pub enum Completeness {
     Invalid,
 }
 
+/// What became of one of the `user_expressions`.
+#[derive(Serialize)]
+#[serde(tag = "status", rename_all = "snake_case")]
+pub enum Evaluated {
+    Ok { data: Data, metadata: Data },
+    Error(Error),
+}
+
 /// The answer to a request. Its kind is named after the request's.
 #[derive(Serialize)]
 #[serde(tag = "status", rename_all = "snake_case")]
@@ -130,7 +147,7 @@ pub enum Success {
     Execute {
         execution_count: u32,
         payload: Vec<Value>,
-        user_expressions: Data,
+        user_expressions: BTreeMap<String, Evaluated>,
     },
     Complete {
         matches: Vec<String>,
@@ -165,6 +182,7 @@ pub enum Broadcast {
     UpdateDisplayData { data: Data, metadata: Data, transient: Data },
     ExecuteResult { data: Data, metadata: Data, execution_count: u32 },
     Error(Error),
+    CommClose { comm_id: String, data: Data },
     ShutdownReply(Reply),
 }
 

@@ -1,14 +1,14 @@
 //! Requests that must not wait behind a running cell.
 
 use crate::ControlHandler;
-use crate::content::{Broadcast, Data, Reply, Request, State, Success};
+use crate::content::{Broadcast, Comm, Data, Reply, Request, State, Success};
 use crate::message::{Message, PROTOCOL_VERSION};
 use crate::sockets::{Duplex, Sender};
 use std::os::unix::process::parent_id;
 use std::path::Path;
-use std::sync::Arc;
 use std::sync::mpsc::RecvTimeoutError;
-use std::time::Duration;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, SystemTime};
 
 // It skips the handlers of `exit`, since a library's may wait for the work that is under way.
 use signal_hook::low_level::exit;
@@ -17,9 +17,15 @@ use signal_hook::low_level::exit;
 pub struct Control {
     pub handler: Arc<dyn ControlHandler>,
     pub iopub: Sender,
+    /// When the latest interrupt came, unless it has stopped a cell.
+    pub interrupted: Arc<Mutex<Option<SystemTime>>>,
 }
 
 impl Control {
+    pub fn take_interrupt(&self) -> Option<SystemTime> {
+        self.interrupted.lock().unwrap_or_else(PoisonError::into_inner).take()
+    }
+
     /// Serves the requests that may come on either socket. `replies` is that socket.
     pub fn answer(&self, message: &Message, request: Request, replies: &Sender) -> Option<Reply> {
         Some(Reply::Ok(match request {
@@ -30,7 +36,13 @@ impl Control {
                 debugger: false,
             },
             Request::CommInfo => Success::CommInfo { comms: Data::new() },
+            // There are no comm targets here, and the protocol says to close such a comm at once.
+            Request::CommOpen(Comm { comm_id }) => {
+                self.iopub.send(message.broadcast(Broadcast::CommClose { comm_id, data: Data::new() }));
+                return None;
+            }
             Request::Interrupt => {
+                *self.interrupted.lock().unwrap_or_else(PoisonError::into_inner) = Some(SystemTime::now());
                 self.handler.interrupt();
                 Success::Interrupt {}
             }

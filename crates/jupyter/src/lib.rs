@@ -9,6 +9,7 @@ mod content;
 mod control;
 mod history;
 mod message;
+mod publisher;
 mod shell;
 mod sockets;
 
@@ -21,6 +22,8 @@ use std::ops::Range;
 /// Serves requests one at a time. Positions in `code` are in bytes.
 pub trait Handler {
     fn execute(&mut self, code: &str, count: u32, client: Client) -> Result<(), Error>;
+    /// The value of an expression that the client sent along with a cell. It shows nothing.
+    fn evaluate(&mut self, expression: &str, count: u32) -> Result<Data, Error>;
     fn is_complete(&self, code: &str) -> Completeness;
     /// What could replace which part of the code.
     fn complete(&mut self, code: &str, cursor: usize) -> (Vec<String>, Range<usize>);

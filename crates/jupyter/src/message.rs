@@ -6,10 +6,14 @@ use hmac::{Hmac, KeyInit, Mac};
 use serde_json::{Value, json};
 use sha2::Sha256;
 use std::sync::LazyLock;
+use std::time::{Duration, SystemTime};
 use zeromq::ZmqMessage;
 
 pub const PROTOCOL_VERSION: &str = "5.4";
 const DELIMITER: &[u8] = b"<IDS|MSG>";
+
+/// How much later than an interrupt a request may arrive that was sent before it, on another socket.
+const OVERTAKEN_BY: Duration = Duration::from_millis(250);
 
 static SESSION: LazyLock<String> = LazyLock::new(|| uuid::Uuid::new_v4().to_string());
 
@@ -20,6 +24,8 @@ pub struct Message {
     header: Value,
     parent: Value,
     content: Value,
+    /// When it arrived, or was made.
+    time: SystemTime,
 }
 
 /// An empty key turns signing off, as the protocol says.
@@ -38,19 +44,26 @@ impl Key {
 
 impl Message {
     fn new(kind: &str, identities: Vec<Bytes>, parent: Value, content: Value) -> Self {
+        let now = SystemTime::now();
         let header = json!({
             "msg_id": uuid::Uuid::new_v4().to_string(),
             "session": *SESSION,
             "username": "kernel",
-            "date": humantime::format_rfc3339_micros(std::time::SystemTime::now()).to_string(),
+            "date": humantime::format_rfc3339_micros(now).to_string(),
             "msg_type": kind,
             "version": PROTOCOL_VERSION,
         });
-        Self { identities, header, parent, content }
+        Self { identities, header, parent, content, time: now }
     }
 
     fn kind(&self) -> &str {
         self.header["msg_type"].as_str().unwrap_or_default()
+    }
+
+    /// The sender's clock may be wrong, so it is believed only for a message that arrived just after `moment`.
+    pub fn was_sent_before(&self, moment: SystemTime) -> bool {
+        let sent = self.header["date"].as_str().and_then(|date| humantime::parse_rfc3339(date).ok());
+        self.time < moment || self.time < moment + OVERTAKEN_BY && sent.is_some_and(|sent| sent < moment)
     }
 
     pub fn request(&self) -> Result<Request, Error> {
@@ -104,6 +117,7 @@ impl Message {
             header: json(&parts[0])?,
             parent: json(&parts[1])?,
             content: json(&parts[3])?,
+            time: SystemTime::now(),
         })
     }
 

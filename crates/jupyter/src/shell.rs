@@ -1,6 +1,6 @@
 //! The requests that are served one at a time, in order.
 
-use crate::content::{Broadcast, Code, Data, Execute, Reply, Request, State, Success};
+use crate::content::{Broadcast, Code, Data, Evaluated, Execute, Reply, Request, State, Success};
 use crate::control::Control;
 use crate::history::History;
 use crate::message::Message;
@@ -39,21 +39,31 @@ impl<H: Handler> Shell<H> {
             result: Rc::default(),
         };
         client.publish(Broadcast::ExecuteInput { code: code.clone(), execution_count });
+        // The interrupt that was meant for this cell may have come while the cell waited for its turn.
+        if self.control.take_interrupt().is_some_and(|moment| message.was_sent_before(moment)) {
+            self.control.handler.interrupt();
+        }
         let result = self.handler.execute(&code, execution_count, client.clone());
         if is_counted {
             self.history.add(execution_count, code, client.result.take());
         }
         match result {
-            Ok(()) => Reply::Ok(Success::Execute {
-                execution_count,
-                payload: Vec::new(),
-                user_expressions: Data::new(),
-            }),
+            Ok(()) => {
+                let expressions = request.user_expressions.into_iter().flatten();
+                let user_expressions = expressions.map(|(name, code)| (name, self.evaluate(&code))).collect();
+                Reply::Ok(Success::Execute { execution_count, payload: Vec::new(), user_expressions })
+            }
             Err(error) => {
+                self.control.take_interrupt();
                 client.publish(Broadcast::Error(error.clone()));
                 Reply::Error { error, execution_count }
             }
         }
+    }
+
+    fn evaluate(&mut self, expression: &str) -> Evaluated {
+        let value = self.handler.evaluate(expression, self.count);
+        value.map_or_else(Evaluated::Error, |data| Evaluated::Ok { data, metadata: Data::new() })
     }
 
     fn answer(&mut self, message: &Message, request: Request) -> Option<Reply> {
@@ -112,7 +122,7 @@ pub fn serve(
     control: impl ControlHandler + 'static,
 ) -> anyhow::Result<()> {
     let sockets = Sockets::open(connection)?;
-    let control = Control { handler: Arc::new(control), iopub: sockets.iopub };
+    let control = Control { handler: Arc::new(control), iopub: sockets.iopub, interrupted: Arc::default() };
     control
         .iopub
         .send(Message::unprompted(Vec::new(), Broadcast::Status { execution_state: State::Starting }));

@@ -1,16 +1,13 @@
 //! The five sockets, each a task on one thread, with channels to the rest of the program.
 
 use crate::connection::Connection;
-use crate::content::Broadcast;
 use crate::message::{Key, Message};
+use crate::publisher::{Listener, publish};
 use anyhow::{Context, Result};
 use std::sync::mpsc;
 use std::time::Duration;
-use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
-use zeromq::{RepSocket, RouterSocket, Socket, SocketRecv, SocketSend, XPubSocket};
-
-/// How long broadcasts are held for a first subscriber. Holding them for ever would fill memory.
-const HOLD: Duration = Duration::from_secs(60);
+use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
+use zeromq::{RepSocket, RouterSocket, Socket, SocketRecv, SocketSend};
 
 /// Sends on one socket.
 #[derive(Clone)]
@@ -35,14 +32,18 @@ pub struct Sockets {
     pub iopub: Sender,
 }
 
+fn cannot_listen(connection: &Connection, port: u16) -> String {
+    format!("cannot listen on {}", connection.endpoint(port))
+}
+
 async fn bind<S: Socket>(connection: &Connection, port: u16) -> Result<S> {
-    let (mut socket, endpoint) = (S::new(), connection.endpoint(port));
-    socket.bind(&endpoint).await.with_context(|| format!("cannot listen on {endpoint}"))?;
+    let mut socket = S::new();
+    socket.bind(&connection.endpoint(port)).await.with_context(|| cannot_listen(connection, port))?;
     Ok(socket)
 }
 
 /// A socket fails to receive when one peer misbehaves or leaves, and then serves the others.
-async fn pause() {
+pub async fn pause() {
     tokio::time::sleep(Duration::from_millis(5)).await;
 }
 
@@ -77,28 +78,6 @@ fn route(socket: RouterSocket, key: &Key) -> Duplex {
     Duplex { incoming, outgoing: Sender(outgoing) }
 }
 
-/// A publisher drops what nobody has subscribed to yet, so nothing is sent until somebody has.
-async fn publish(mut socket: XPubSocket, key: Key, mut queue: UnboundedReceiver<Message>) {
-    let mut holding = true;
-    let hold_ends = tokio::time::Instant::now() + HOLD;
-    loop {
-        tokio::select! {
-            event = socket.recv() => match event.as_ref().map(|event| event.get(0).and_then(|it| it.split_first())) {
-                Ok(Some((1, topic))) => {
-                    let welcome = Broadcast::IopubWelcome { subscription: String::from_utf8_lossy(topic).into() };
-                    let topics = if topic.is_empty() { Vec::new() } else { vec![topic.to_vec().into()] };
-                    let _ = socket.send(Message::unprompted(topics, welcome).encode(&key)).await;
-                    holding = false;
-                }
-                Ok(_) => {}
-                Err(_) => pause().await,
-            },
-            () = tokio::time::sleep_until(hold_ends), if holding => holding = false,
-            Some(message) = queue.recv(), if !holding => drop(socket.send(message.encode(&key)).await),
-        }
-    }
-}
-
 impl Sockets {
     pub fn open(connection: &Connection) -> Result<Self> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
@@ -106,7 +85,9 @@ impl Sockets {
         let sockets = runtime.block_on(async {
             let (iopub, queue) = unbounded_channel();
             tokio::spawn(heartbeat(bind(connection, connection.hb_port).await?));
-            tokio::spawn(publish(bind(connection, connection.iopub_port).await?, key.clone(), queue));
+            let listener = Listener::bind(connection).await;
+            let listener = listener.with_context(|| cannot_listen(connection, connection.iopub_port))?;
+            tokio::spawn(publish(listener, key.clone(), queue));
             anyhow::Ok(Self {
                 stdin: route(bind(connection, connection.stdin_port).await?, &key),
                 control: route(bind(connection, connection.control_port).await?, &key),

@@ -75,6 +75,11 @@ pub fn probe_gpu(toolkit_version: Option<Version>) -> Result<Properties, Failure
     warpbook_gpu::probe(toolkit_version).map_err(|error| failure(&error, Language::Rust))
 }
 
+/// Whether a worker that may choose takes the GPU. It does so even if the GPU is busy.
+pub fn has_gpu(toolkit_version: Option<Version>) -> bool {
+    warpbook_gpu::is_present(toolkit_version)
+}
+
 /// The caps that a worker would have, or what is wrong with one.
 pub fn settings() -> Result<Settings, Failure> {
     Settings::from_environment().map_err(|error| failure(&error, Language::Rust))
