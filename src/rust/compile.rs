@@ -4,6 +4,7 @@
 //! defined stays the same type and its variables live on.
 
 use super::shim::{Folders, RECORDER, Settings, update};
+use super::variables::{self, Stored};
 use super::{build_lock, link, patch};
 use crate::syntax::{MARKER, Rewritten};
 use anyhow::{Context, Result};
@@ -194,38 +195,76 @@ pub fn run(settings: &Settings, folders: &Folders, check_only: bool) -> Result<E
         flags.extend(linking);
     }
 
-    let code =
-        patch::apply(&fs::read_to_string(folders.generated())?, check_only, folders.plain_values().exists())?;
+    let generated = fs::read_to_string(folders.generated())?;
+    let generated = variables::drop_unusable(&generated, &manifest, &Stored::read(folders)?);
+    let mut code = patch::apply(&generated, check_only, folders.plain_values().exists())?;
     if check_only {
         flags.push("--emit=metadata".into());
     } else if !has_dependencies && !code.contains("#[link") {
         flags.push("--emit=obj".into());
     }
+    let reusable = !has_dependencies && is_self_contained(&code);
+    loop {
+        let Some(built) = build(settings, folders, &code, &flags, reusable)? else {
+            return Ok(ExitCode::FAILURE);
+        };
+        let errors = fs::read_to_string(built.folder().join("errors")).unwrap_or_default();
+        let Some(mended) = variables::without_moved(&code, &errors) else {
+            return deliver(folders, built.folder(), &code);
+        };
+        code = mended;
+    }
+}
+
+/// A folder that holds `libctx.so`, or else `errors`.
+enum Built {
+    Kept(PathBuf),
+    Temporary(tempfile::TempDir),
+}
+
+impl Built {
+    fn folder(&self) -> &Path {
+        match self {
+            Self::Kept(folder) => folder,
+            Self::Temporary(folder) => folder.path(),
+        }
+    }
+}
+
+/// Finds an earlier build of the code, or makes one. `None` if a tool itself failed.
+fn build(
+    settings: &Settings,
+    folders: &Folders,
+    code: &str,
+    flags: &[OsString],
+    reusable: bool,
+) -> Result<Option<Built>> {
     let identity = format!("{flags:?} {:?}", settings.prelude);
     let key = crate::digest::of(&[code.as_bytes(), identity.as_bytes()]);
-    let reusable = !has_dependencies && is_self_contained(&code);
     // What has none of the learner's code is the same at every start.
     let lasting = crate::installation::cache_folder().filter(|_| reusable && !code.contains(MARKER));
     let lasting = lasting.map(|cache| cache.join("start")).filter(|home| fs::create_dir_all(home).is_ok());
     let home = lasting.unwrap_or_else(|| folders.0.join("builds"));
     let kept = home.join(key);
-    let is_whole = fs::read(kept.join("digest")).is_ok_and(|digest| digest == digest_of(&kept).as_bytes());
-    if reusable && is_whole {
+    let is_whole = || fs::read(kept.join("digest")).is_ok_and(|digest| digest == digest_of(&kept).as_bytes());
+    if reusable && is_whole() {
         crate::folders::mark_used(&kept);
-        return deliver(folders, &kept, &code);
+        return Ok(Some(Built::Kept(kept)));
     }
     let fresh = fs::create_dir_all(&home).and_then(|()| tempfile::tempdir_in(&home));
     let fresh = fresh.or_else(|_| tempfile::tempdir_in(&folders.0))?;
-    if !rustc(settings, folders, &code, &flags, fresh.path())? {
-        return Ok(ExitCode::FAILURE);
+    if !rustc(settings, folders, code, flags, fresh.path())? {
+        return Ok(None);
     }
-    let status = deliver(folders, fresh.path(), &code)?;
-    if reusable && fs::write(fresh.path().join("digest"), digest_of(fresh.path())).is_ok() {
+    // Another kernel may have made the same build meanwhile, and be using it.
+    if reusable && !is_whole() && fs::write(fresh.path().join("digest"), digest_of(fresh.path())).is_ok() {
         let _ = fs::remove_dir_all(&kept);
-        let _ = fs::rename(fresh.path(), &kept);
-        crate::folders::keep_latest(&home, "", BUILDS_KEPT);
+        if fs::rename(fresh.path(), &kept).is_ok() {
+            crate::folders::keep_latest(&home, "", BUILDS_KEPT);
+            return Ok(Some(Built::Kept(kept)));
+        }
     }
-    Ok(status)
+    Ok(Some(Built::Temporary(fresh)))
 }
 
 /// Tells a damaged build from a good one.

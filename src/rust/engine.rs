@@ -6,7 +6,9 @@ use super::cell_process::Channels;
 use super::prelude::Prelude;
 use super::shim::{self, Folders, Settings};
 use super::user_config::{self, InOtherFolder};
+use super::variables::{self, Stored};
 use crate::installation;
+use crate::syntax::Layouts;
 use crate::wake::Waker;
 use anyhow::{Result, anyhow};
 use evcxr::{CommandContext, EvalContext};
@@ -188,6 +190,17 @@ impl Engine {
     /// The code that evcxr built last.
     pub fn generated(&self) -> String {
         std::fs::read_to_string(self.folders.generated()).unwrap_or_default()
+    }
+
+    /// The items and the crates of that code.
+    pub fn layouts(&self) -> Layouts {
+        let manifest = std::fs::read_to_string(self.folders.project().join("Cargo.toml"));
+        variables::layouts(&self.generated(), &manifest.unwrap_or_default())
+    }
+
+    /// Tells the next builds which variables there are.
+    pub fn set_stored(&self, stored: &Stored) -> std::io::Result<()> {
+        stored.write(&self.folders)
     }
 
     pub fn leave_values_to_evcxr(&self) -> std::io::Result<()> {

@@ -14,6 +14,7 @@ pub mod prelude;
 pub mod shim;
 mod toolchain;
 mod user_config;
+pub mod variables;
 
 pub use engine::{Engine, Environment};
 pub use toolchain::RustToolchain;

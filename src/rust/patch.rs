@@ -4,6 +4,7 @@
 //! generates some parts only for some cells. Where a part is there and its edit does not apply, the build fails.
 
 use super::prelude;
+use super::variables::{self, handled};
 use crate::syntax::{MARKER, is_word};
 use anyhow::{Context, Result, ensure};
 use std::collections::BTreeSet;
@@ -47,6 +48,7 @@ fn patch_entry(code: &mut String) -> Result<()> {
             replace(code, theirs, "match warpbook::__internal::catch_unwind(\n  (||{\n")?;
         }
     }
+    variables::keep_if_failed(code);
     Ok(())
 }
 
@@ -56,9 +58,6 @@ fn without_idle_variables(code: &str) -> Result<String> {
     let Some(body) = code.find(&format!("fn {ENTRY}(")).filter(|_| !code.contains("include!")) else {
         return Ok(code.into());
     };
-    fn handled(line: &str) -> Option<&str> {
-        line.split_once("evcxr_variable_store.")?.1.rsplit_once(">(stringify!(")?.1.split(')').next()
-    }
     let mut mentioned = BTreeSet::new();
     for line in code[body..].lines().filter(|line| handled(line).is_none()) {
         ensure!(!(line.contains("evcxr_variable_store.") && line.contains("::<")), missed(line));

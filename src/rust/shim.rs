@@ -54,6 +54,11 @@ impl Folders {
         self.0.join("build-lock")
     }
 
+    /// Holds a [`Stored`](super::variables::Stored).
+    pub fn stored(&self) -> PathBuf {
+        self.0.join("variables.json")
+    }
+
     /// Exists once `:fmt` or `:types` has been used.
     pub fn plain_values(&self) -> PathBuf {
         self.0.join("plain-values")

@@ -155,6 +155,9 @@ impl Session {
         self.show_evcxr_outputs(outputs);
         if matches!(word, ":clear" | ":restart") {
             self.restart_device(&format!("`{word}` was used"));
+            self.variables.lose_all();
+            // After `:restart`, evcxr still lists them.
+            self.settle_variables()?;
         }
         if word == ":clear" {
             self.evaluate(Engine::FIRST_CELL.into(), Vec::new())?

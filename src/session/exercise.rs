@@ -215,7 +215,7 @@ impl Session {
 
     fn run_check(&mut self, answer: &Answer, earlier: &BTreeMap<String, Defined>) -> Result<(), CellError> {
         let cell = self.cell.clone();
-        let parts = syntax::split_in_block(&cell.text, &self.variables, SCOPE);
+        let parts = syntax::split_in_block(&cell.text, &self.variables.names(), SCOPE);
         let Some(rust) = self.run_steps(parts)? else {
             return Err(CellError::plain("UsageError", "a check needs Rust that tries the answer"));
         };

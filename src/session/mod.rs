@@ -18,6 +18,7 @@ mod reset;
 mod rust;
 mod servers;
 mod shell;
+mod variables;
 
 use crate::explain::{Origin, Report, Source, Sources, Span};
 use crate::interrupt::Interrupt;
@@ -45,8 +46,7 @@ pub struct Session {
     exercises: Exercises,
     programs: program::Programs,
     sources: Sources,
-    /// The names of the Rust variables.
-    variables: Vec<String>,
+    variables: variables::Variables,
     output: CellOutput,
     cell_socket: CellSocket,
     interrupt: Interrupt,
@@ -101,7 +101,7 @@ impl Session {
             exercises: Exercises::default(),
             programs: program::Programs::new(scratch.path())?,
             sources: Sources::default(),
-            variables: Vec::new(),
+            variables: variables::Variables::default(),
             output,
             cell_socket,
             interrupt,
@@ -134,7 +134,7 @@ impl Session {
     }
 
     fn run_cell(&mut self) -> Result<(), CellError> {
-        let mut parts = syntax::split(&self.cell.text, &self.variables);
+        let mut parts = syntax::split(&self.cell.text, &self.variables.names());
         // The blocks after the last command are compiled while the Rust is.
         let mut blocks = Vec::new();
         if let Ok(syntax::Cell { steps, rust: Some(_) }) = &mut parts

@@ -10,7 +10,7 @@ use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
 use warpbook_compiler::CompileError;
 use warpbook_explain::Language;
-use warpbook_ipc::cell::{Epoch, Reply, Request, Restart, Shown, Stop, Unread};
+use warpbook_ipc::cell::{Ending, Epoch, Reply, Request, Restart, Shown, Stop};
 use warpbook_ipc::wire;
 use warpbook_model::{DeviceError, device};
 use warpbook_model::{ErrorCode, Failure};
@@ -26,7 +26,7 @@ pub struct CellSocket {
     pub device_was_interrupted: bool,
     /// The cell's value waits here for what its last kernels print.
     pub value: Vec<Output>,
-    pub ending: Option<(Option<Stop>, Vec<Unread>)>,
+    pub ending: Option<Ending>,
 }
 
 impl CellSocket {
@@ -113,8 +113,8 @@ impl Session {
                 let interrupted = self.interrupt.is_raised();
                 return Ok(Reply::Begin { check: self.check, epoch: self.device.epoch(), interrupted });
             }
-            Request::End { stop, unread } => {
-                (self.cell_socket.is_running, self.cell_socket.ending) = (false, Some((stop, unread)));
+            Request::End(ending) => {
+                (self.cell_socket.is_running, self.cell_socket.ending) = (false, Some(ending));
                 // A poisoned worker takes a while to end, and the loss must be put down to this cell.
                 if self.device.is_poisoned() {
                     self.restart_device("the device failed");

@@ -8,7 +8,7 @@ use evcxr::{Error, EvalOutputs};
 use rustix::process::Signal;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
-use warpbook_ipc::cell::{Stop, Unread};
+use warpbook_ipc::cell::{Ending, Stop, Unread};
 use warpbook_model::Site;
 
 /// How long interrupted Rust gets to reach a call into the prelude, before its process is killed.
@@ -63,10 +63,14 @@ impl Session {
         }
         (self.cell_socket.ending, self.cell_socket.device_was_interrupted) = (None, false);
         let trouble = |error| CellError::plain(MACHINE_FAULT, format!("the cell cannot be built: {error}"));
+        self.engine.set_stored(&self.variables.stored).map_err(trouble)?;
         let mut lock = (!steps.is_empty()).then(|| self.engine.hold_builds()).transpose().map_err(trouble)?;
         let answer = self.engine.submit(move |evcxr| {
             let result = evcxr.execute(&text);
-            (result, evcxr.variables_and_types().map(|(name, _)| name.to_owned()).collect())
+            (
+                result,
+                evcxr.variables_and_types().map(|(name, its_type)| (name.into(), its_type.into())).collect(),
+            )
         });
         let mut taken = self.take_steps(steps);
         match &lock {
@@ -102,10 +106,11 @@ impl Session {
         std::mem::take(&mut self.cell_socket.value).into_iter().for_each(|output| self.output.emit(output));
         taken?;
         let result;
-        (result, self.variables) = answer.map_err(|why| CellError::plain(MACHINE_FAULT, why))?;
+        (result, self.variables.known) = answer.map_err(|why| CellError::plain(MACHINE_FAULT, why))?;
         match result {
             Err(Error::SubprocessTerminated(status)) => {
                 self.cell_socket.clear();
+                self.variables.lose_all();
                 self.restart_device("the process that runs Rust ended");
                 Err(match killed {
                     true => CellError::interrupted(&format!(
@@ -152,24 +157,44 @@ impl Session {
                     return Ok((rust, outputs));
                 }
             };
+            self.account_for_retyped();
             let message = error.to_string();
+            // A variable's type may be one that can no longer be written, which evcxr trips over.
+            let outdated = self.outdated_variables();
+            let is_in_the_way = match &error {
+                Error::CompilationErrors(errors) => !errors.iter().any(|error| error.is_from_user_code()),
+                _ => unkeepable(&message).is_some_and(|name| outdated.contains_key(name)),
+            };
+            if is_in_the_way && !outdated.is_empty() {
+                self.drop_outdated(outdated);
+                self.settle_variables()?;
+                continue;
+            }
             let more = unkeepable(&message).filter(|name| !locals.iter().any(|local| local == name));
             locals.extend(more.map(str::to_owned));
             untyped.extend(more.filter(|_| message.starts_with("Couldn't")).map(str::to_owned));
-            match more
-                .and_then(|_| syntax::split_with_locals(&self.cell.text, &self.variables, &locals).ok()?.rust)
-            {
+            match more.and_then(|_| {
+                syntax::split_with_locals(&self.cell.text, &self.variables.names(), &locals).ok()?.rust
+            }) {
                 Some(again) if again.text != rust.text => rust = Rc::new(again),
-                _ => return Err(rust_error(&error, &self.cell, &rust, &self.sources)),
+                _ => {
+                    let error = rust_error(&error, &self.cell, &rust, &self.sources);
+                    self.explain_unusable(&error);
+                    return Err(error);
+                }
             }
         }
     }
 
     /// `blocks` are the cell's CUDA that has yet to be defined.
     pub(super) fn run_rust(&mut self, rust: Rewritten, blocks: Vec<Step>) -> Result<(), CellError> {
+        self.settle_variables()?;
         let (rust, outputs) = self.evaluate_cell(rust, blocks)?;
         self.show_evcxr_outputs(outputs);
-        let (stop, unread) = self.cell_socket.ending.take().unwrap_or_default();
+        let Ending { stop, unread, variables } = self.cell_socket.ending.take().unwrap_or_default();
+        let device_was_interrupted = self.cell_socket.device_was_interrupted;
+        self.account_for_variables(stop.is_some().then_some(variables));
+        self.settle_variables()?;
         if rust.text.contains("fn main(") && rust.text.matches("main(").count() == 1 {
             self.output.note("A cell does not call `main` by itself. Add `main();` to run it.");
         }
@@ -178,7 +203,7 @@ impl Session {
         }
         // An interrupt may reach the cell as the failure of a build that it waited for.
         if stop == Some(Stop::Interrupt) || stop.is_some() && self.interrupt.is_raised() {
-            return Err(CellError::interrupted(match self.cell_socket.device_was_interrupted {
+            return Err(CellError::interrupted(match device_was_interrupted {
                 true => {
                     "The device was restarted to stop its kernel, so buffers were lost, and device variables have their first values again. Earlier Rust variables and CUDA definitions were kept."
                 }

@@ -132,6 +132,21 @@ pub fn opener(tokens: &[Token], close: usize) -> Option<usize> {
     balance(tokens, (0..=close).rev())
 }
 
+/// The index after the token at `index`, or after its closing bracket.
+pub fn after_group(tokens: &[Token], index: usize) -> usize {
+    1 + if matches!(tokens[index].kind, Kind::Open(_)) {
+        closer(tokens, index).unwrap_or(index)
+    } else {
+        index
+    }
+}
+
+/// The indices of the tokens that are in no bracket, and of the outermost opening brackets.
+pub fn outermost(tokens: &[Token]) -> impl Iterator<Item = usize> {
+    std::iter::successors(Some(0), |&index| (index < tokens.len()).then(|| after_group(tokens, index)))
+        .filter(|&index| index < tokens.len())
+}
+
 fn balance(tokens: &[Token], mut walk: impl Iterator<Item = usize>) -> Option<usize> {
     let mut depth = 0;
     walk.find(|&index| {

@@ -55,6 +55,11 @@ impl Rewritten {
         Self::apply(typed, &edits, u32::from_str_radix(&digest[..8], 16).unwrap_or_default())
     }
 
+    /// Code of warpbook's own, as one cell.
+    pub fn statement(code: &str) -> Self {
+        Self::new(&format!("{code};"), vec![Edit::marker(code.len())])
+    }
+
     fn apply(typed: &str, edits: &[Edit], id: u32) -> Self {
         let mut rewritten = Self { text: String::new(), id, pieces: Vec::new() };
         let mut done = 0;

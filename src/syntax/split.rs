@@ -1,6 +1,6 @@
 //! Takes a cell apart into steps, which run first and in order, and the Rust, which runs last.
 
-use super::lexer::{Kind, Token, closer, is_odd_space, next_token};
+use super::lexer::{Kind, Token, is_odd_space, next_token, outermost};
 use super::rewrite::{Edit, Rewritten};
 use super::{SyntaxError, launch};
 use std::ops::Range;
@@ -180,27 +180,43 @@ pub fn split(text: &str, variables: &[String]) -> Result<Cell, SyntaxError> {
     split_with_locals(text, variables, &[])
 }
 
-/// Hides from evcxr each top-level `let` that binds one of `locals`, so that those end with the cell.
-fn localise(text: &str, tokens: &[Token], locals: &[String], edits: &mut Vec<Edit>) {
-    let mut top = Vec::new();
-    let mut index = 0;
-    while let Some(token) = tokens.get(index) {
-        top.push(index);
-        index = 1 + if matches!(token.kind, Kind::Open(_)) {
-            closer(tokens, index).unwrap_or(index)
-        } else {
-            index
-        };
-    }
-    for (position, &start) in top.iter().enumerate().filter(|(_, index)| tokens[**index].text(text) == "let")
-    {
+/// Each top-level `let`, from that word to its `;`.
+fn top_level_lets<'t>(text: &str, tokens: &'t [Token]) -> Vec<&'t [Token]> {
+    let top: Vec<usize> = outermost(tokens).collect();
+    let statement = |(position, &start): (usize, &usize)| {
         let starts_statement =
             start == 0 || matches!(tokens[start - 1].kind, Kind::Punct(';') | Kind::Close('}'));
-        let Some(&end) = top[position..].iter().find(|&&index| tokens[index].is(';')) else { continue };
-        let mut pattern = tokens[start..end].iter().take_while(|token| !token.is('='));
-        if starts_statement && pattern.any(|token| locals.iter().any(|local| local == token.text(text))) {
-            let [start, end] = [start, end].map(|index| tokens[index].at.start);
+        (starts_statement && tokens[start].text(text) == "let").then_some(())?;
+        top[position..].iter().find(|&&index| tokens[index].is(';')).map(|&end| &tokens[start..=end])
+    };
+    top.iter().enumerate().filter_map(statement).collect()
+}
+
+/// Mends how evcxr sees each top-level `let`.
+fn edit_lets(text: &str, tokens: &[Token], variables: &[String], locals: &[String], edits: &mut Vec<Edit>) {
+    for statement in top_level_lets(text, tokens) {
+        let (start, end) = (statement[0].at.start, statement[statement.len() - 1].at.start);
+        let ends_pattern = |&index: &usize| {
+            let is_colon = |index: usize| statement.get(index).is_some_and(|token| token.is(':'));
+            statement[index].is('=') || is_colon(index) && !is_colon(index - 1) && !is_colon(index + 1)
+        };
+        let pattern = &statement[..outermost(statement).find(ends_pattern).unwrap_or(statement.len())];
+        let is_among = |names: &[String], token: &Token| names.iter().any(|name| name == token.text(text));
+        if pattern.iter().any(|token| is_among(locals, token)) {
+            // Hidden from evcxr, the variables end with the cell.
             edits.extend([Edit::replace(start..start, "warpbook::__local!("), Edit::replace(end..end, ")")]);
+        } else if pattern.iter().any(|token| matches!(token.kind, Kind::Open('[') | Kind::Punct('&' | '|'))) {
+            // evcxr does not look into such a pattern, and would keep the earlier value of a name in it.
+            for (index, name) in pattern.iter().enumerate().filter(|(_, token)| is_among(variables, token)) {
+                if !statement[index + 1].is(':') || index + 1 == pattern.len() {
+                    let mutable = if pattern[index - 1].text(text) == "mut" { "mut " } else { "" };
+                    let name = name.text(text);
+                    edits.extend([
+                        Edit::marker(end),
+                        Edit::replace(end..end, format!("; let {mutable}{name} = {name}")),
+                    ]);
+                }
+            }
         }
     }
 }
@@ -238,7 +254,7 @@ fn split_with(
     // A launch's last edit comes before a marker at the same place, which a stable sort keeps.
     let mut launch_edits = Vec::new();
     launch::rewrite(text, &tokens, variables, &mut launch_edits)?;
-    localise(text, &tokens, locals, &mut launch_edits);
+    edit_lets(text, &tokens, variables, locals, &mut launch_edits);
     launch_edits.append(&mut edits);
     if !last.is(';') {
         launch_edits.push(Edit::marker(last.at.end));

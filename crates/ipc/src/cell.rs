@@ -59,6 +59,14 @@ pub struct Unread {
     pub dropped: bool,
 }
 
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Ending {
+    pub stop: Option<Stop>,
+    pub unread: Vec<Unread>,
+    /// If the cell stopped, the Rust variables that are left.
+    pub variables: Vec<String>,
+}
+
 /// What the check of an exercise asks.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Exercise {
@@ -79,7 +87,7 @@ pub enum Request {
     /// The build is about to run. Replies `Begin`.
     Begin { build: u32 },
     /// Replies `Done`.
-    End { stop: Option<Stop>, unread: Vec<Unread> },
+    End(Ending),
     /// Replies `Connected`, to a device whose epoch is later than `after`.
     Connect { after: Epoch },
     /// Ends that life of the device. Replies `Done`.

@@ -64,6 +64,7 @@ fn for_variables<T: Debug + 'static>() {
         VariableStore::put_variable::<T>,
         VariableStore::check_variable::<T>,
         VariableStore::take_variable::<T>,
+        VariableStore::put_if_failed::<T>,
         crate::show::show_last::<T>,
     ];
 }

@@ -3,6 +3,7 @@
 //! evcxr has a loop of its own, but that one shares standard output between its protocol and the learner, so
 //! that a `print!` with no newline hangs it. This one speaks the same protocol on descriptors of its own.
 
+use crate::variables::VariableStore;
 use crate::{connection, error, interrupt, launch, notebook};
 use std::cell::Cell;
 use std::ffi::{CStr, CString, c_int, c_void};
@@ -12,7 +13,7 @@ use std::os::fd::FromRawFd;
 use std::os::unix::net::UnixStream;
 use std::panic::{Location, PanicHookInfo};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
-use warpbook_ipc::cell::{Reply, Request, Stop, Unread};
+use warpbook_ipc::cell::{Ending, Reply, Request, Stop, Unread};
 use warpbook_model::Site;
 
 static TO_EVCXR: OnceLock<File> = OnceLock::new();
@@ -31,6 +32,10 @@ fn stop() -> MutexGuard<'static, Option<Stop>> {
 /// Makes the cell fail, unless it has already.
 pub(crate) fn fail_cell(why: Stop) {
     stop().get_or_insert(why);
+}
+
+pub(crate) fn has_failed() -> bool {
+    stop().is_some()
 }
 
 pub(crate) fn tell_evcxr(line: &str) {
@@ -154,7 +159,14 @@ fn run_cell(build: u32, function: CellFunction, variables: &mut *mut c_void) -> 
         None => {}
     }
     let stop = stop().take();
-    notebook::ask(&Request::End { stop, unread }).map(drop).map_err(io::Error::other)
+    end_cell(stop, unread, *variables)
+}
+
+fn end_cell(stop: Option<Stop>, unread: Vec<Unread>, store: *mut c_void) -> io::Result<()> {
+    // SAFETY: the pointer is null or the store that a cell made, and no cell is running.
+    let store = unsafe { store.cast::<VariableStore>().as_ref() }.filter(|_| stop.is_some());
+    let variables = store.map(VariableStore::names).unwrap_or_default();
+    notebook::ask(&Request::End(Ending { stop, unread, variables })).map(drop).map_err(io::Error::other)
 }
 
 fn serve(from_evcxr: File, kernel: UnixStream) -> io::Result<()> {
@@ -178,7 +190,7 @@ fn serve(from_evcxr: File, kernel: UnixStream) -> io::Result<()> {
                     failure: None,
                     site: None,
                 });
-                notebook::ask(&Request::End { stop, unread: Vec::new() }).map_err(io::Error::other)?;
+                end_cell(stop, Vec::new(), variables)?;
                 tell_evcxr("EVCXR_PANIC_NOTIFICATION");
             }
         }

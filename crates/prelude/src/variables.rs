@@ -1,6 +1,6 @@
 //! Where Rust variables wait between cells. The names here are those that evcxr's generated code calls.
 
-use crate::runtime::tell_evcxr;
+use crate::runtime::{has_failed, tell_evcxr};
 use std::any::{Any, TypeId};
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -31,6 +31,29 @@ impl VariableStore {
         *unsafe { Box::from_raw(value.cast::<T>()) }
     }
 
+    /// Keeps the earlier value of a variable that the cell declares again, unless the cell got to its end.
+    #[inline(never)]
+    pub fn put_if_failed<T: 'static>(&mut self, name: &'static str, value: T) {
+        if has_failed() && !self.0.contains_key(name) {
+            self.put_variable(name, value);
+        }
+    }
+
+    /// Takes a variable that evcxr has forgotten.
+    pub fn restore<T: 'static>(&mut self, name: &'static str) -> T {
+        self.take_variable(name)
+    }
+
+    /// The value is dropped by the code that was built with it, so its type may have changed since.
+    #[inline(never)]
+    pub fn discard(&mut self, name: &str) {
+        self.0.remove(name);
+    }
+
+    pub(crate) fn names(&self) -> Vec<String> {
+        self.0.keys().map(|&name| name.into()).collect()
+    }
+
     pub fn lazy_arc<T: 'static>(&mut self, name: &'static str, create: impl FnOnce() -> T) -> Arc<T> {
         let value = if self.0.contains_key(name) { self.take_variable(name) } else { Arc::new(create()) };
         self.put_variable(name, Arc::clone(&value));
@@ -52,8 +75,7 @@ impl VariableStore {
     fn check(&mut self, name: &str, type_id: TypeId) -> bool {
         let holds = self.holds(name, type_id);
         if !holds {
-            println!("The variable `{name}` is gone, because its type was defined again.");
-            self.0.remove(name);
+            self.discard(name);
             tell_evcxr(&format!("EVCXR_VARIABLE_CHANGED_TYPE:{name}"));
         }
         holds
