@@ -1,4 +1,4 @@
-//! Copying folders, and keeping a cache of folders within bounds.
+//! Copying folders, making links, and keeping a cache of folders within bounds.
 
 use std::path::Path;
 use std::time::SystemTime;
@@ -16,6 +16,15 @@ pub fn copy_with(from: &Path, to: &Path, file: &dyn Fn(&Path, &Path) -> io::Resu
 
 pub fn copy(from: &Path, to: &Path) -> io::Result<()> {
     copy_with(from, to, &|from, to| fs::copy(from, to).map(drop))
+}
+
+/// Makes a symbolic link and its folder, unless the link is there.
+pub fn link(target: &Path, link: &Path) -> io::Result<()> {
+    if link.is_symlink() {
+        return Ok(());
+    }
+    fs::create_dir_all(link.parent().unwrap_or(link))?;
+    std::os::unix::fs::symlink(target, link)
 }
 
 /// Puts the folder last in line for [`keep_latest`]. One that cannot be written to is never removed anyway.

@@ -9,6 +9,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
@@ -24,6 +25,7 @@ pub fn private_folder(prefix: &str) -> Result<tempfile::TempDir> {
 
 pub struct Scratch {
     path: PathBuf,
+    owner: u32,
     cleanup: Child,
 }
 
@@ -49,7 +51,15 @@ impl Scratch {
         let _ = tempfile::env::override_temp_dir(&path);
         // SAFETY: promised by the caller.
         unsafe { std::env::set_var(VARIABLE, &path) };
-        Ok(Self { path, cleanup })
+        Ok(Self { owner: path.metadata()?.uid(), path, cleanup })
+    }
+
+    /// Makes the folder again if it is gone. One that somebody else has put in its place is refused.
+    pub fn mend(&self) -> Result<()> {
+        std::fs::DirBuilder::new().recursive(true).mode(0o700).create(&self.path)?;
+        let is_ours = self.path.symlink_metadata()?.uid() == self.owner;
+        anyhow::ensure!(is_ours, "{} now belongs to another user", self.path.display());
+        Ok(())
     }
 
     pub fn path(&self) -> &Path {

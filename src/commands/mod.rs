@@ -19,6 +19,7 @@ use clap::Parser;
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::ExitCode;
+use warpbook_toolkit::Toolkit;
 
 /// A Jupyter kernel for learning CUDA, on a GPU or without one.
 ///
@@ -57,6 +58,8 @@ pub enum Command {
     #[command(hide = true)]
     Cells(cell_process::Channels),
     #[command(hide = true)]
+    Nvrtc { toolkit: PathBuf },
+    #[command(hide = true)]
     Runner,
     #[command(hide = true)]
     Runtime(crate::programs::server::Arguments),
@@ -86,6 +89,9 @@ impl Command {
                 Self::Uninstall(arguments) => setup::uninstall(arguments)?,
                 Self::Prepare => return setup::prepare(),
                 Self::Worker(arguments) => worker::run(arguments)?,
+                Self::Nvrtc { toolkit } => {
+                    Toolkit::open(&toolkit).map_err(anyhow::Error::msg)?.serve_nvrtc()?
+                }
                 Self::Cells(channels) => return cell_process::run(channels),
                 Self::Cleanup { folder } => crate::scratch::clear_after_kernel(&folder)?,
             }

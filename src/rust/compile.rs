@@ -8,6 +8,7 @@ use super::variables::{self, Stored};
 use super::{build_lock, link, patch};
 use crate::syntax::{MARKER, Rewritten};
 use anyhow::{Context, Result};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde_json::{Value, json};
 use std::ffi::OsString;
 use std::fs;
@@ -20,6 +21,8 @@ pub const COMPILING: &str = "WARPBOOK_COMPILING";
 
 /// For each kernel, and again for the builds that all kernels start with.
 const BUILDS_KEPT: usize = 128;
+/// The memory that rustc may take for one cell.
+const MOST_GIB: u64 = 2;
 
 fn link_arguments_file(folders: &Folders) -> PathBuf {
     folders.0.join("dependencies/link-arguments.json")
@@ -100,7 +103,12 @@ fn rustc(
     let work = folders.0.join("build");
     update(&work.join("src/lib.rs"), code.as_bytes())?;
     let concatenated = |flag: &str, path: PathBuf| OsString::from_iter([flag.as_ref(), path.as_os_str()]);
-    let output = Command::new(&settings.toolchain.rustc)
+    let mut rustc = Command::new(&settings.toolchain.rustc);
+    let limit = getrlimit(Resource::Data);
+    let limit = Rlimit { current: Some(limit.current.unwrap_or(u64::MAX).min(MOST_GIB << 30)), ..limit };
+    // SAFETY: `setrlimit` may be called between fork and exec.
+    unsafe { rustc.pre_exec(move || Ok(setrlimit(Resource::Data, limit)?)) };
+    let output = rustc
         .args([
             "src/lib.rs",
             "--crate-name=ctx",
@@ -133,6 +141,15 @@ fn rustc(
             .status()
             .context("the linker cannot be run")?;
         return Ok(fs::remove_file(object).is_ok() && linked.success());
+    }
+    if output.status.code().is_none()
+        && ["memory allocation of", "out of memory"].iter().any(|it| log.contains(it))
+    {
+        eprintln!(
+            "rustc needs more than {MOST_GIB} GiB of memory for this cell, which is the limit. Look for a macro that \
+             grows without end, or a very large constant."
+        );
+        return Ok(false);
     }
     let mut errors = String::new();
     for mut message in log.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok()) {

@@ -7,9 +7,9 @@ use super::prelude::Prelude;
 use super::shim::{self, Folders, Settings};
 use super::user_config::{self, InOtherFolder};
 use super::variables::{self, Stored};
-use crate::installation;
 use crate::syntax::Layouts;
 use crate::wake::Waker;
+use crate::{folders, installation};
 use anyhow::{Result, anyhow};
 use evcxr::{CommandContext, EvalContext};
 use rustix::io::{FdFlags, fcntl_setfd};
@@ -35,6 +35,8 @@ pub struct Environment {
     folders: Folders,
     original: Vec<(&'static str, Option<OsString>)>,
     toolchain: Result<RustToolchain, String>,
+    /// Set once the prelude has been found.
+    settings: Arc<OnceLock<Settings>>,
 }
 
 impl Environment {
@@ -45,13 +47,8 @@ impl Environment {
         let folders = Folders(scratch.into());
         let original = CHANGED.map(|name| (name, std::env::var_os(name))).into();
         let toolchain = RustToolchain::find().map_err(|error| format!("{error:#}"));
-        if let Ok(toolchain) = &toolchain {
+        if toolchain.is_ok() {
             let programs = folders.programs();
-            std::fs::create_dir_all(&programs)?;
-            std::os::unix::fs::symlink(&toolchain.rustc, programs.join("rustc"))?;
-            for name in shim::NAMES {
-                std::os::unix::fs::symlink(installation::executable()?, programs.join(name))?;
-            }
             let values: [OsString; 7] = [
                 installation::path_with(std::slice::from_ref(&programs))?,
                 scratch.into(),
@@ -66,7 +63,26 @@ impl Environment {
                 unsafe { std::env::set_var(name, value) };
             }
         }
-        Ok(Self { folders, original, toolchain })
+        let environment = Self { folders, original, toolchain, settings: Arc::default() };
+        environment.lay_out().map(|()| environment)
+    }
+
+    /// Makes the files that evcxr and the shim need in the kernel's folder, unless they are there.
+    pub fn lay_out(&self) -> Result<()> {
+        // evcxr's thread calls this too, as it starts.
+        static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
+        let _turn = ONE_AT_A_TIME.lock();
+        let (Ok(toolchain), programs) = (&self.toolchain, self.folders.programs()) else { return Ok(()) };
+        folders::link(&toolchain.rustc, &programs.join("rustc"))?;
+        for name in shim::NAMES {
+            folders::link(&installation::executable()?, &programs.join(name))?;
+        }
+        if let Some(settings) = self.settings.get() {
+            folders::link(&settings.prelude.analysis_library(), &self.folders.library())?;
+            shim::update(&self.folders.settings(), &serde_json::to_vec(settings)?)?;
+            std::fs::create_dir_all(self.folders.project().join("src"))?;
+        }
+        Ok(())
     }
 
     pub fn without_rust(self) -> Self {
@@ -88,11 +104,8 @@ impl Environment {
         let cargo_home =
             self.original.iter().find(|(name, _)| *name == "CARGO_HOME").and_then(|(_, it)| it.clone());
         let prelude = Prelude::find_or_build(&toolchain, &|cargo| self.restore(cargo))?;
-        std::os::unix::fs::symlink(prelude.analysis_library(), self.folders.library())?;
-        std::fs::write(
-            self.folders.settings(),
-            serde_json::to_vec(&Settings { toolchain, prelude, cargo_home })?,
-        )?;
+        self.settings.get_or_init(|| Settings { toolchain, prelude, cargo_home });
+        self.lay_out()?;
 
         let inherited = [channels.socket, channels.stdout, channels.stderr];
         let mut command = Command::new(installation::executable()?);

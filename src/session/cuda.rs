@@ -4,9 +4,21 @@ use super::Session;
 use crate::explain::{Origin, Source, Span, cuda_error, cuda_report};
 use crate::output::{CellError, Output, Stream};
 use std::ops::Range;
+use std::path::PathBuf;
+use std::process::Command;
 use std::rc::Rc;
-use warpbook_compiler::{Block, CompileError, Compiler, Remark};
+use warpbook_compiler::{Block, CompileError, Compiler, Remark, Toolkit};
 use warpbook_model::{ErrorCode, Failure};
+
+/// Has NVRTC run in other processes, which are this program again.
+pub fn isolate_nvrtc(toolkit: Toolkit, executable: PathBuf) -> Toolkit {
+    let root = toolkit.root().to_owned();
+    toolkit.with_nvrtc_processes(move || {
+        let mut command = Command::new(&executable);
+        command.arg("nvrtc").arg(&root);
+        command
+    })
+}
 
 impl Session {
     pub(super) fn compiler(&mut self) -> Result<&mut Compiler, CompileError> {

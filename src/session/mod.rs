@@ -12,6 +12,7 @@ mod device;
 mod exercise;
 mod image;
 mod listing;
+mod mending;
 mod program;
 mod requests;
 mod reset;
@@ -91,6 +92,8 @@ impl Session {
         let toolkit = warpbook_compiler::Toolkit::find(crate::installation::prefix().as_deref());
         let device = DeviceSupervisor::new(toolkit.as_ref().ok(), output.writers()[0].try_clone()?.into());
         let cache = crate::installation::cache_folder().map(|cache| cache.join("cuda"));
+        let executable = crate::installation::executable()?;
+        let toolkit = toolkit.map(|toolkit| cuda::isolate_nvrtc(toolkit, executable));
         let compiler = toolkit.map(|toolkit| Compiler::new(toolkit, cache, interrupt.flag.clone()));
         Ok(Self {
             engine,
@@ -125,7 +128,7 @@ impl Session {
         self.count = count;
         self.output.begin(self.exercises.watch(&self.cell.text, frontend));
         self.serve_device();
-        let result = crate::guard::catch(|| self.run_cell_in_role());
+        let result = crate::guard::catch(|| self.mend_scratch().and_then(|()| self.run_cell_in_role()));
         let result = result.unwrap_or_else(|bug| Err(CellError::plain(MACHINE_FAULT, bug)));
         self.serve_device();
         self.announce_restart();

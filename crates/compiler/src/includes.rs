@@ -1,4 +1,4 @@
-//! Makes the files that a source includes part of a cache's key.
+//! Finds the learner's files that a source includes.
 
 use crate::syntax::lexer::{self, Item, text_at};
 use std::collections::HashSet;
@@ -7,17 +7,22 @@ use warpbook_toolkit::cache::Key;
 
 /// Adds the contents of every file that `source` may include, directly or not, from the including file's folder or
 /// from `folders`. Leave the toolkit's folders out, and add its fingerprint instead.
-pub fn key_with_includes(mut key: Key, source: &str, folders: &[PathBuf]) -> Key {
-    let mut pending = included(source, None, folders);
-    let mut seen = HashSet::new();
+pub fn key_with_includes(key: Key, source: &str, folders: &[PathBuf]) -> Key {
+    let files = included_files(source, folders).into_iter();
+    files.fold(key, |key, (path, bytes)| key.with(path.as_os_str().as_encoded_bytes()).with(bytes))
+}
+
+/// Each of those files, with its contents.
+pub(crate) fn included_files(source: &str, folders: &[PathBuf]) -> Vec<(PathBuf, Vec<u8>)> {
+    let (mut pending, mut seen, mut files) = (included(source, None, folders), HashSet::new(), Vec::new());
     while let Some(path) = pending.pop() {
         if seen.insert(path.clone()) {
             let bytes = std::fs::read(&path).unwrap_or_default();
             pending.extend(included(&String::from_utf8_lossy(&bytes), path.parent(), folders));
-            key = key.with(path.as_os_str().as_encoded_bytes()).with(bytes);
+            files.push((path, bytes));
         }
     }
-    key
+    files
 }
 
 fn included(source: &str, beside: Option<&Path>, folders: &[PathBuf]) -> Vec<PathBuf> {

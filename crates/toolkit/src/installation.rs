@@ -1,6 +1,7 @@
 //! Finds NVIDIA's compilers and headers.
 
 use crate::nvrtc::Nvrtc;
+use crate::nvrtc_process::Processes;
 use crate::{Compiled, ToolError, stand_ins};
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -17,6 +18,7 @@ pub struct Toolkit {
     /// Holds `include` and the libraries. Conda keeps it apart from the root, under `targets`.
     target: PathBuf,
     nvrtc: Arc<Nvrtc>,
+    processes: Option<Arc<Processes>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -86,7 +88,12 @@ impl Toolkit {
             .ok_or("it has no libnvrtc.so")?;
         let builtins = library.parent().map(|folder| entries(folder, "libnvrtc-builtins.so"));
         let nvrtc = Nvrtc::load(&library, &builtins.unwrap_or_default())?;
-        Ok(Self { root, target, nvrtc: Arc::new(nvrtc) })
+        Ok(Self { root, target, nvrtc: Arc::new(nvrtc), processes: None })
+    }
+
+    /// Moves NVRTC's builds out of this process. `command` starts one that calls [`Self::serve_nvrtc`].
+    pub fn with_nvrtc_processes(self, command: impl Fn() -> Command + Send + Sync + 'static) -> Self {
+        Self { processes: Some(Arc::new(Processes::start(command))), ..self }
     }
 
     pub fn root(&self) -> &Path {
@@ -155,14 +162,13 @@ impl Toolkit {
         cancel: Option<&AtomicBool>,
     ) -> Result<Compiled, ToolError> {
         let mut flags: Vec<String> = flags.iter().map(|flag| flag.as_ref().to_owned()).collect();
+        let never = AtomicBool::new(false);
+        let cancel = cancel.unwrap_or(&never);
+        if let Some(processes) = &self.processes {
+            return processes.compile(&(source.into(), file_name.into(), flags), cancel);
+        }
         flags.extend(self.include_folders().iter().map(|folder| format!("-I{}", folder.display())));
-        self.nvrtc.compile(
-            source,
-            file_name,
-            &flags,
-            &stand_ins::headers(),
-            cancel.unwrap_or(&AtomicBool::new(false)),
-        )
+        self.nvrtc.compile(source, file_name, &flags, &stand_ins::headers(), cancel)
     }
 }
 

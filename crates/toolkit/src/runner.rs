@@ -1,6 +1,6 @@
 //! Runs a tool to its end, so that an interrupt ends it and all that it started.
 
-use rustix::process::{Pid, Signal, kill_process_group};
+use rustix::process::{Pid, Resource, Rlimit, Signal, getrlimit, kill_process_group, setrlimit};
 use std::io::{self, Read, Seek};
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
@@ -10,6 +10,9 @@ use std::{fmt, fs};
 use tempfile::TempDir;
 
 const POLL: Duration = Duration::from_millis(4);
+/// The memory that each process of a tool may take.
+const MOST_GIB: u64 = 4;
+const OUT_OF_MEMORY: [&str; 3] = ["out of memory", "virtual memory exhausted", "std::bad_alloc"];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum ToolError {
@@ -37,6 +40,13 @@ impl fmt::Display for ToolError {
 
 impl std::error::Error for ToolError {}
 
+pub(crate) fn too_much_memory(gib: u64) -> String {
+    format!(
+        "the compiler needs more than {gib} GiB of memory for this code, which is the limit. Look for a macro or a \
+         template that grows without end, or an `#include` of what is not a text file"
+    )
+}
+
 /// Returns all that the tool printed. With `cancel`, it gets a process group of its own, which is ended once that
 /// is set. Without, it stays in the caller's, where a terminal's Ctrl-C reaches it.
 pub fn run(command: &mut Command, cancel: Option<&AtomicBool>) -> Result<String, ToolError> {
@@ -45,6 +55,10 @@ pub fn run(command: &mut Command, cancel: Option<&AtomicBool>) -> Result<String,
     if cancel.is_some() {
         command.process_group(0);
     }
+    let limit = getrlimit(Resource::Data);
+    let limit = Rlimit { current: Some(limit.current.unwrap_or(u64::MAX).min(MOST_GIB << 30)), ..limit };
+    // SAFETY: `setrlimit` may be called between fork and exec.
+    unsafe { command.pre_exec(move || Ok(setrlimit(Resource::Data, limit)?)) };
     let name = command.get_program().display().to_string();
     let mut tool =
         command.spawn().map_err(|error| ToolError::Machine(format!("{name} cannot be run: {error}")))?;
@@ -67,6 +81,13 @@ pub fn run(command: &mut Command, cancel: Option<&AtomicBool>) -> Result<String,
         true => Ok(log),
         false if log.trim().is_empty() => Err(ToolError::Machine(format!("{name} failed ({status})"))),
         false if log.contains("No space left on device") => Err(ToolError::Machine(log)),
+        false
+            if log
+                .lines()
+                .any(|line| !line.starts_with(' ') && OUT_OF_MEMORY.iter().any(|it| line.contains(it))) =>
+        {
+            Err(ToolError::Machine(too_much_memory(MOST_GIB)))
+        }
         false => Err(ToolError::Rejected(log)),
     }
 }

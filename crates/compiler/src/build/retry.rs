@@ -4,7 +4,7 @@
 
 use crate::Diagnostic;
 use crate::store::slice::{Slice, Widening};
-use crate::syntax::entities::Role;
+use crate::syntax::entities::{Entity, Role};
 
 const NOT_FOUND: [&str; 8] = [
     "is undefined",
@@ -39,7 +39,7 @@ pub(crate) fn wider(
         |name: &&str| name.is_empty() || LIBRARY_NAMES.iter().any(|start| name.starts_with(start));
     let mut next = widening.clone();
     next.implicit |=
-        (omitted.using_namespace && !missing.is_empty()) || (omitted.operators && any(&["no operator"]));
+        (omitted.using_namespace && !missing.is_empty()) || (omitted.operators && any(&["operator"]));
     next.without.extend(stale(slice, &errors, block));
     if next == *widening {
         next.libraries |= omitted.libraries && missing.iter().any(is_library_name);
@@ -54,15 +54,16 @@ pub(crate) fn wider(
     (next != *widening).then_some(next)
 }
 
-/// Operators and members from other blocks that no longer fit their type. They are left out, since the learner
+/// Operators, members and guesses that no longer fit their type. They are left out, since the learner
 /// cannot mend them before the type's new block is accepted, and a use of one is still an error.
 fn stale(slice: &Slice<'_>, errors: &[&Diagnostic], block: u64) -> Vec<u64> {
-    let others = slice.members.iter().filter(|member| member.block != block);
+    let others =
+        slice.members.iter().filter(|member| member.block != block || slice.guessed.contains(&member.order));
     others
         .filter(|member| {
-            member
-                .entities()
-                .all(|entity| matches!(entity.role, Role::Operator | Role::Member | Role::Unknown))
+            let is_implicit =
+                |entity: &Entity| matches!(entity.role, Role::Operator | Role::Member | Role::Unknown);
+            slice.guessed.contains(&member.order) || member.entities().all(is_implicit)
         })
         .filter(|member| errors.iter().flat_map(|error| &error.at).any(|at| member.declaration.contains(at)))
         .filter(|_| !errors.iter().any(|error| error.message.contains(BEYOND_NVRTC[0])))

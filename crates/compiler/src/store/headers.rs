@@ -70,6 +70,11 @@ pub(crate) fn cost(header: &str, folders: &[PathBuf]) -> Cost {
     }
 }
 
+/// Whether the word is the namespace of a library, whose templates may call the learner's functions.
+pub(crate) fn is_library(word: &str) -> bool {
+    word == "std" || LIBRARIES.iter().any(|library| library.names.contains(&word))
+}
+
 pub(crate) fn needs_nvcc(header: &str) -> bool {
     FOR_NVCC.iter().any(|start| header.starts_with(start))
 }

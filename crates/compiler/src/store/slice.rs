@@ -1,8 +1,12 @@
 //! Chooses the declarations and headers that a unit needs.
+//!
+//! Those are what its roots name, directly or not, and what the compiler may use with no name in sight: operators,
+//! members, specializations, and the functions that a header's code finds by the types of its arguments.
 
 use super::headers::{self, Cost};
 use super::{Definition, Store};
 use crate::flags::Flags;
+use crate::includes::included_files;
 use crate::syntax::directives::Include;
 use crate::syntax::entities::{Entity, Role};
 use crate::syntax::lexer;
@@ -39,6 +43,8 @@ pub(crate) struct Omitted {
 pub(crate) struct Slice<'a> {
     /// In the order of their definition.
     pub members: Vec<&'a Definition>,
+    /// The orders of the members that are there only because a header may use them.
+    pub guessed: Vec<u64>,
     pub includes: Vec<Arc<Include>>,
     /// Headers that names call for, though no block included them.
     pub implied: BTreeSet<&'static str>,
@@ -66,6 +72,8 @@ struct Gathering<'a> {
     words: BTreeSet<Arc<str>>,
     /// What templates call, since that may be declared after them.
     late_calls: BTreeSet<&'a str>,
+    /// The words in the learner's own headers.
+    header_words: BTreeSet<String>,
 }
 
 impl<'a> Gathering<'a> {
@@ -90,6 +98,72 @@ impl<'a> Gathering<'a> {
         }
     }
 
+    /// Adds what `is_wanted`, until that brings no more.
+    fn add_all(&mut self, is_wanted: &dyn Fn(&Self, &Definition, &Entity) -> bool) {
+        loop {
+            let before = self.members.len();
+            for (definition, entity) in self.store.entities() {
+                if !self.members.contains_key(&definition.order) && is_wanted(self, definition, entity) {
+                    self.add(definition);
+                }
+            }
+            if self.members.len() == before {
+                break;
+            }
+        }
+    }
+
+    fn read_headers(&mut self, flags: &Flags) {
+        let mut flags = flags.clone();
+        self.members.values().for_each(|member| flags.borrow_from(&member.flags));
+        let includes = self.members.values().flat_map(|member| member.declaration.includes.iter());
+        let lines: BTreeSet<_> =
+            includes.map(|include| format!("#include \"{}\"\n", include.header)).collect();
+        for (_, bytes) in included_files(&String::from_iter(lines), &flags.include_folders) {
+            let text = String::from_utf8_lossy(&bytes);
+            self.header_words
+                .extend(text.split(|c: char| !c.is_alphanumeric() && c != '_').map(String::from));
+        }
+    }
+
+    /// Whether the word names a type of the learner's that the slice has, or an alias of one.
+    fn has_type(&self, word: &str) -> bool {
+        let mut types =
+            self.store.entities().filter(|(_, it)| it.role == Role::Type && it.simple_name() == word);
+        types.any(|(definition, _)| {
+            let mentions = &definition.declaration.mentions;
+            let is_alias = (mentions.has("using") || mentions.has("typedef")) && !mentions.has("struct");
+            let is_member_type = |name: &Arc<str>| {
+                let is_it = |entity: &Entity| entity.role == Role::Type && entity.simple_name() == &**name;
+                self.members.values().any(|member| member.entities().any(is_it))
+            };
+            self.members.contains_key(&definition.order)
+                || is_alias && mentions.names.keys().any(is_member_type)
+        })
+    }
+
+    /// Whether code that is in a header, and so is not read here, may use the entity.
+    fn header_may_use(&self, definition: &Definition, entity: &Entity) -> bool {
+        let has_library = || self.words.iter().any(|word| headers::is_library(word));
+        let mut names = definition.declaration.mentions.names.keys();
+        match entity.role {
+            Role::Function if definition.declaration.mentions.has("__device__") => {
+                self.header_words.contains(entity.simple_name())
+                    || has_library()
+                        && entity.parameters.iter().flatten().any(|word| self.has_type(&word.text))
+            }
+            Role::DeviceVariable => self.header_words.contains(entity.simple_name()),
+            Role::Specialization | Role::Member => {
+                entity.owners.iter().any(|owner| self.header_words.contains(owner))
+                    || entity.role == Role::Specialization
+                        && !entity.owners.iter().any(|owner| self.by_name.contains_key(owner.as_str()))
+                        && has_library()
+                        && names.any(|name| self.has_type(name))
+            }
+            _ => false,
+        }
+    }
+
     fn wants(&self, definition: &Definition, entity: &Entity, widening: &Widening) -> bool {
         let precedes_a_member = self.members.keys().next_back().is_some_and(|last| definition.since < *last);
         match entity.role {
@@ -99,8 +173,10 @@ impl<'a> Gathering<'a> {
             }
             // `make_float3` is a mention of `float3`.
             Role::Operator => {
-                let is_used =
-                    |owner: &String| self.words.iter().any(|word| word.trim_start_matches("make_") == owner);
+                let is_used = |owner: &String| {
+                    self.words.iter().any(|word| word.trim_start_matches("make_") == owner)
+                        || self.has_type(owner)
+                };
                 widening.implicit || entity.owners.is_empty() || entity.owners.iter().any(is_used)
             }
             Role::UsingNamespace => {
@@ -122,9 +198,16 @@ impl<'a> Request<'a> {
         store.entities().for_each(|(definition, entity)| {
             by_name.entry(entity.name.as_str()).or_default().push(definition)
         });
-        let (members, words, late_calls) = Default::default();
-        let mut gathering =
-            Gathering { store, by_name, without: &widening.without, members, words, late_calls };
+        let (members, words, late_calls, header_words) = Default::default();
+        let mut gathering = Gathering {
+            store,
+            by_name,
+            without: &widening.without,
+            members,
+            words,
+            late_calls,
+            header_words,
+        };
         let find = |order: &u64| store.definitions.iter().find(|definition| definition.order == *order);
         self.roots.iter().filter_map(find).for_each(|root| gathering.add(root));
         for (name, directive) in &flags.macros {
@@ -135,19 +218,12 @@ impl<'a> Request<'a> {
                 named.into_iter().for_each(|definition| gathering.add(definition));
             }
         }
-        loop {
-            let before = gathering.members.len();
-            for (definition, entity) in store.entities() {
-                if !gathering.members.contains_key(&definition.order)
-                    && gathering.wants(definition, entity, widening)
-                {
-                    gathering.add(definition);
-                }
-            }
-            if gathering.members.len() == before {
-                break;
-            }
-        }
+        gathering.add_all(&|gathering, definition, entity| gathering.wants(definition, entity, widening));
+        let certain: BTreeSet<u64> = gathering.members.keys().copied().collect();
+        gathering.read_headers(flags);
+        gathering.add_all(&|gathering, definition, entity| {
+            gathering.header_may_use(definition, entity) || gathering.wants(definition, entity, widening)
+        });
         let own = self.new_flags.or_else(|| self.roots.first().and_then(find).map(|root| &*root.flags));
         let mut flags = own.map_or(flags.clone(), |own| flags.under(own));
         gathering.members.values().for_each(|member| flags.borrow_from(&member.flags));
@@ -162,6 +238,7 @@ impl<'a> Request<'a> {
         };
         let mut slice = Slice {
             members: gathering.members.values().copied().collect(),
+            guessed: gathering.members.keys().copied().filter(|order| !certain.contains(order)).collect(),
             includes: Vec::new(),
             implied: BTreeSet::new(),
             needs_nvcc: widening.nvcc || !flags.for_nvcc.is_empty(),

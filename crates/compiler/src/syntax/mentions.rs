@@ -1,5 +1,6 @@
 //! The names that a declaration uses, and how it uses them.
 
+use super::brackets::after_group;
 use super::entities::BUILT_IN_TYPES;
 use super::lexer::{Token, text_at};
 use std::collections::BTreeMap;
@@ -25,6 +26,22 @@ pub struct Mentions {
     pub launches: bool,
 }
 
+/// What the compiler looks up for the construct at `index`, though the text does not name it.
+fn unnamed_uses(tokens: &[Token], index: usize) -> &'static [&'static str] {
+    let rest = &tokens[index + 1..];
+    match &*tokens[index].text {
+        "for" if text_at(rest, 0) == "(" => {
+            let is_over_range =
+                rest[..after_group(rest, 0).min(rest.len())].iter().any(|token| token.is(":"));
+            if is_over_range { &["begin", "end"] } else { &[] }
+        }
+        "auto" if rest.iter().find(|it| !it.is_any(&["&", "&&", "const"])).is_some_and(|it| it.is("[")) => {
+            &["get", "tuple_size", "tuple_element"]
+        }
+        _ => &[],
+    }
+}
+
 impl Mentions {
     pub fn read(&mut self, tokens: &[Token]) {
         self.launches |= tokens.windows(4).any(|w| !w[0].is("operator") && w[1..].iter().all(|t| t.is("<")));
@@ -43,6 +60,10 @@ impl Mentions {
             mention.is_declared |= (before(1).is_some_and(Token::is_word)
                 && !follows(1, &BEFORE_EXPRESSIONS))
                 || (follows(1, &["*", "&"]) && follows(2, &BUILT_IN_TYPES));
+        }
+        for &name in (0..tokens.len()).flat_map(|index| unnamed_uses(tokens, index)) {
+            let mention = self.names.entry(name.into()).or_default();
+            (mention.is_called, mention.is_used_whole) = (true, true);
         }
     }
 

@@ -9,4 +9,5 @@ mod macros;
 mod messages;
 mod notebook;
 mod properties;
+mod unnamed;
 mod variables;

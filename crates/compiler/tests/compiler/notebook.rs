@@ -20,6 +20,17 @@ pub fn pointer(to: Scalar) -> DataType {
     DataType::Pointer { to: Box::new(DataType::Scalar(to)), constant: false }
 }
 
+#[track_caller]
+pub fn stored_constant(ptx: &str, entry: &str) -> i64 {
+    let body = &ptx[ptx.rfind(&format!(".entry {entry}")).unwrap()..];
+    let moved = body
+        .lines()
+        .find(|line| line.trim_start().starts_with("mov.u32") || line.trim_start().starts_with("mov.b32"));
+    moved
+        .and_then(|line| line.trim_end_matches(';').rsplit(' ').next()?.parse().ok())
+        .unwrap_or_else(|| panic!("{ptx}"))
+}
+
 impl Notebook {
     pub fn with_cache(cache: Option<PathBuf>) -> Self {
         let cancel = Arc::new(AtomicBool::new(false));
@@ -69,14 +80,7 @@ impl Notebook {
     #[track_caller]
     pub fn stored_by(&mut self, name: &str) -> i64 {
         let kernel = self.kernel(name);
-        let ptx = &kernel.module.ptx;
-        let body = &ptx[ptx.rfind(&format!(".entry {}", kernel.entry)).unwrap()..];
-        let moved = body.lines().find(|line| {
-            line.trim_start().starts_with("mov.u32") || line.trim_start().starts_with("mov.b32")
-        });
-        moved
-            .and_then(|line| line.trim_end_matches(';').rsplit(' ').next()?.parse().ok())
-            .unwrap_or_else(|| panic!("{ptx}"))
+        stored_constant(&kernel.module.ptx, &kernel.entry)
     }
 
     #[track_caller]

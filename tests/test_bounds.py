@@ -1,0 +1,47 @@
+"""What would grow without end is refused at a stated limit, and the kernel goes on."""
+
+import shutil
+import signal
+
+import psutil
+import pytest
+from client import SAXPY, Kernel, eventually
+
+
+@pytest.mark.parametrize(
+    ("cell", "limit"),
+    [
+        ('%%cuda\n#include "/dev/zero"\n__global__ void k() {}', "GiB"),
+        ('%%cuda\n#include "/dev/zero"\nint main() {}', "4 GiB"),
+        ("macro_rules! twice { ($($t:tt)*) => { twice!($($t)* $($t)*) } } twice!(x);", "2 GiB"),
+    ],
+    ids=["cell", "program", "macro"],
+)
+def test_a_compiler_that_fills_memory_is_stopped(kernel, cell, limit):
+    kernel.run("let kept = 7;")
+    assert f"{limit} of memory" in kernel.fail(cell).error
+    assert kernel.value("kept") == "7"
+
+
+def test_a_crash_inside_nvrtc_is_an_error_of_that_cell(kernel):
+    kernel.run("let kept = 7;")
+    slow = f"#include <cub/block/block_reduce.cuh>\n__global__ void k(int* p) {{ *p = {kernel.pid}; }}"
+    request = kernel.client.execute(f"%%cuda\n{slow}")
+    compilers = [child for child in psutil.Process(kernel.pid).children() if "nvrtc" in child.cmdline()]
+    before = [compiler.cpu_times().user for compiler in compilers]
+    assert eventually(lambda: any(it.cpu_times().user > then + 0.1 for it, then in zip(compilers, before, strict=True)))
+    for compiler in compilers:
+        compiler.send_signal(signal.SIGABRT)
+    assert "NVRTC, crashed" in kernel.collect(request).error
+    assert kernel.value("cuda! { __global__ void k() {} } k<<<1, 1>>>()?; kept") == "7"
+
+
+def test_a_temporary_folder_that_was_removed_is_made_again(tmp_path):
+    with Kernel(tmp_path, {"TMPDIR": str(tmp_path)}) as kernel:
+        kernel.run("let kept = 7;")
+        (scratch,) = tmp_path.iterdir()
+        shutil.rmtree(scratch)
+        kernel.run(SAXPY)
+        assert kernel.value("(kept, y.get(0)?)") == "(7, 4.0)"
+        assert kernel.run('%%cuda\n#include <cstdio>\nint main() { printf("ran"); }').stdout == "ran"
+        assert scratch.stat().st_mode & 0o077 == 0
