@@ -1,5 +1,6 @@
 //! The decoded form of a function: what the executor runs.
 
+use crate::follow::{Annotation, SourceFunction};
 use crate::lanes::{LaneLoop, Reg, Value};
 use std::sync::Arc;
 use warpbook_model::{DataType, Parameter};
@@ -75,6 +76,8 @@ pub struct Function {
     pub is_recursive: bool,
     /// Whether it is a kernel whose branches are those of its source.
     pub keeps_its_shape: bool,
+    /// Present if it has annotations.
+    pub source: Option<Arc<SourceFunction>>,
 }
 
 /// A named piece of shared or local memory.
@@ -123,6 +126,8 @@ pub enum Op {
     Fence(Scope),
     Sleep(Value),
     Trap,
+    /// Does nothing. Only a program that is to be followed has any.
+    Annotation(Annotation),
     /// Names the feature.
     Unsupported(Box<str>),
     Nothing,
@@ -414,6 +419,7 @@ impl Op {
             Self::Branch { predicate: from, .. }
             | Self::Switch { index: from, .. }
             | Self::Sleep(from)
+            | Self::Annotation(Annotation::Assigned { value: from, .. })
             | Self::Dividing(Division { divisor: from, .. }) => {
                 return visit(from, Role::Read);
             }

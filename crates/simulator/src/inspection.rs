@@ -6,6 +6,7 @@ use crate::memory::{Memory, Owner};
 use crate::rehearsal::MemoryCopy;
 use crate::{BoundProgram, LaunchRequest, MemoryView, Monitor, ObserverSet, Outcome};
 use std::sync::Arc;
+use warpbook_model::SimulatorError;
 use warpbook_model::profile::Profile;
 
 /// A copy of a device's memory, on which each launch sees what the earlier ones wrote. It never prints.
@@ -31,6 +32,20 @@ impl Inspection {
         budget: u64,
         monitor: &mut dyn Monitor,
     ) -> Result<Profile, Outcome> {
+        let observers = ObserverSet { counts: true, ..ObserverSet::default() };
+        self.with_copy(view, bound, |copy, module| {
+            // A block that has begun may finish.
+            let mut state = copy.new_launch(monitor, observers, budget.saturating_mul(2));
+            state.admission_limit = budget;
+            match copy.run(&mut state, module, launch, observers) {
+                Err(stop) if !matches!(*stop, Stop::OutOfBudget) => Err(state.outcome(Some(stop))),
+                result => state.take_profile(launch, result.is_err()).ok_or_else(|| state.outcome(None)),
+            }
+        })?
+    }
+
+    /// Enters the allocations that the device has made since the last call.
+    pub(crate) fn add_allocations(&mut self, view: &dyn MemoryView) {
         for allocation in view.allocations() {
             if self.memory.is_vacant(allocation.address.0, allocation.bytes)
                 && !self.memory.has_freed(allocation.address.0)
@@ -38,6 +53,16 @@ impl Inspection {
                 self.memory.insert(allocation, Owner::Host, None);
             }
         }
+    }
+
+    /// Calls `run` with the copy, and the index of the program's module there.
+    pub(crate) fn with_copy<'a, T>(
+        &mut self,
+        view: &'a dyn MemoryView,
+        bound: BoundProgram,
+        run: impl FnOnce(&mut MemoryCopy<'a>, u32) -> T,
+    ) -> Result<T, SimulatorError> {
+        self.add_allocations(view);
         let loaded = self
             .own_modules
             .iter()
@@ -48,20 +73,10 @@ impl Inspection {
             memory: std::mem::take(&mut self.memory),
             modules: std::mem::take(&mut self.modules),
         };
-        let observers = ObserverSet { counts: true, ..ObserverSet::default() };
-        // A block that has begun may finish.
-        let mut state = copy.new_launch(monitor, observers, budget.saturating_mul(2));
-        state.admission_limit = budget;
-        let result = match loaded
-            .map_or_else(|| copy.load(bound).inspect(|&index| self.own_modules.push(index)), Ok)
-        {
-            Ok(module) => copy.run(&mut state, module, launch, observers),
-            Err(error) => Err(Box::new(Stop::Error(error))),
-        };
+        let module =
+            loaded.map_or_else(|| copy.load(bound).inspect(|&index| self.own_modules.push(index)), Ok);
+        let result = module.map(|module| run(&mut copy, module));
         (self.memory, self.modules) = (copy.memory, copy.modules);
-        match result {
-            Err(stop) if !matches!(*stop, Stop::OutOfBudget) => Err(state.outcome(Some(stop))),
-            _ => state.take_profile(launch, result.is_err()).ok_or_else(|| state.outcome(None)),
-        }
+        result
     }
 }

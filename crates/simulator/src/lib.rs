@@ -10,6 +10,7 @@ mod decode;
 mod diagnose;
 mod execute;
 mod float;
+pub mod follow;
 pub mod hardware;
 mod inspection;
 mod lanes;

@@ -132,8 +132,22 @@ impl Program {
     /// `names` is read from the `-G` build of the same source, which may be `ptx` itself.
     /// Malformed PTX is an error here. An instruction that the simulator lacks is one only when it is reached.
     pub fn new(ptx: &str, names: Option<&DebugInfo>) -> Result<Self, SimulatorError> {
+        Self::decode(ptx, names, false)
+    }
+
+    /// A `-G` build that tells a [follower](crate::follow) of its statements and variables.
+    pub fn annotated(ptx: &str, names: &DebugInfo) -> Result<Self, SimulatorError> {
+        Self::decode(ptx, Some(names), true)
+    }
+
+    /// The learner's functions, if it is annotated.
+    pub fn source_functions(&self) -> impl Iterator<Item = &crate::follow::SourceFunction> {
+        self.code.functions.iter().filter_map(|function| function.source.as_deref())
+    }
+
+    fn decode(ptx: &str, names: Option<&DebugInfo>, is_annotated: bool) -> Result<Self, SimulatorError> {
         let module = warpbook_ptx::parse(ptx).map_err(|e| SimulatorError::InvalidPtx(e.to_string()))?;
-        let mut code = decode(&module, names)?;
+        let mut code = decode(&module, names, is_annotated)?;
         for index in 0..code.functions.len() {
             code.functions[index].is_recursive = reachable(&code.functions, index).contains(&index);
         }

@@ -2,7 +2,7 @@
 
 use super::DebugError;
 use super::sections::Sections;
-use gimli::{AttributeValue, DwAte, DwTag, EndianSlice, LittleEndian, Operation};
+use gimli::{AttributeValue, DwAte, DwTag, EndianSlice, LittleEndian, Operation, Reader};
 
 type Bytes<'a> = EndianSlice<'a, LittleEndian>;
 
@@ -24,8 +24,16 @@ pub(super) struct Entry<'a> {
     pub offset: usize,
     pub name: Option<&'a str>,
     pub linkage_name: Option<&'a str>,
+    pub file: Option<u32>,
     pub line: u64,
     pub location: Option<Location<'a>>,
+    /// The names of the registers that hold it at one time or another.
+    pub registers: Vec<String>,
+    pub constant: Option<u64>,
+    /// Where its code starts and ends.
+    pub labels: Option<(&'a str, &'a str)>,
+    /// The file and line that it was inlined at.
+    pub call: Option<(u32, u32)>,
     pub size: Option<u64>,
     /// The length of an array's dimension.
     pub count: Option<u64>,
@@ -128,7 +136,17 @@ impl<'a> Entry<'a> {
         };
         let expression = |name| locate(raw.attr(name)?.exprloc_value()?, unit.encoding(), sections);
         let constant = raw.attr_value(gimli::DW_AT_const_value);
+        let label = |name| match raw.attr_value(name)? {
+            AttributeValue::Addr(address) => Some(sections.symbol(address)?.0),
+            _ => None,
+        };
+        let small = |name| number(name).map(|number| number as u32);
         Self {
+            file: small(gimli::DW_AT_decl_file),
+            registers: registers(raw.attr_value(gimli::DW_AT_location), unit.encoding(), sections),
+            constant: constant.and_then(|it| it.udata_value().or_else(|| Some(it.sdata_value()? as u64))),
+            labels: label(gimli::DW_AT_low_pc).zip(label(gimli::DW_AT_high_pc)),
+            call: small(gimli::DW_AT_call_file).zip(small(gimli::DW_AT_call_line)),
             tag: raw.tag(),
             offset: unit.offset().0 + raw.offset().0,
             name: text(gimli::DW_AT_name),
@@ -151,7 +169,37 @@ impl<'a> Entry<'a> {
     }
 }
 
-/// Understands an address, an offset, or their sum. What lives in registers has no location here.
+/// The compiler packs a register's name, in ASCII, into the number of a `DW_OP_regx`.
+fn register_name(gimli::Expression(mut bytes): gimli::Expression<Bytes<'_>>) -> Option<String> {
+    let is_register = bytes.read_u8().ok()? == gimli::DW_OP_regx.0;
+    let letters = bytes.read_uleb128().ok().filter(|_| is_register && bytes.is_empty())?.to_be_bytes();
+    Some(letters.into_iter().skip_while(|&letter| letter == 0).map(char::from).collect())
+}
+
+fn registers(
+    location: Option<AttributeValue<Bytes<'_>>>,
+    encoding: gimli::Encoding,
+    sections: &Sections<'_>,
+) -> Vec<String> {
+    let Some(AttributeValue::LocationListsRef(offset)) = location else {
+        return location.and_then(|it| register_name(it.exprloc_value()?)).into_iter().collect();
+    };
+    let lists = gimli::LocationLists::new(
+        gimli::DebugLoc::new(&sections.locations, LittleEndian),
+        gimli::DebugLocLists::new(&[], LittleEndian),
+    );
+    let (mut names, mut list) = (Vec::new(), lists.raw_locations(offset, encoding).ok());
+    while let Some(entry) = list.as_mut().and_then(|list| list.next().ok()?) {
+        if let gimli::RawLocListEntry::AddressOrOffsetPair { data, .. } = entry {
+            names.extend(register_name(data));
+        }
+    }
+    names.sort_unstable();
+    names.dedup();
+    names
+}
+
+/// Understands an address, an offset, or their sum.
 fn locate<'a>(
     expression: gimli::Expression<Bytes<'a>>,
     encoding: gimli::Encoding,

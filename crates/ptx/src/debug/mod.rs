@@ -1,8 +1,13 @@
 //! The learner's names and types, from the DWARF sections of a `-G` build.
 
 mod entries;
+mod marks;
+mod scopes;
 mod sections;
 mod types;
+
+pub use marks::{Mark, marks};
+pub use scopes::{InlinedCall, Scope, ScopedVariable, Storage};
 
 use entries::{Entries, Entry, Location};
 use gimli::{DW_TAG_formal_parameter, DW_TAG_subprogram};
@@ -29,6 +34,9 @@ pub struct Function {
     pub parameters: Vec<Parameter>,
     /// What lives in the function's local depot, inlined callees and inner scopes included, by offset.
     pub locals: Vec<Local>,
+    pub scopes: Vec<Scope>,
+    /// Its parameters and local variables, with the registers or the memory that hold them.
+    pub variables: Vec<ScopedVariable>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -107,7 +115,9 @@ impl DebugInfo {
             }
         }
         locals.sort_by_key(|local| local.offset);
-        self.functions.insert(symbol.into(), Function { name: name(entry), parameters, locals });
+        let (scopes, variables) = scopes::of(entries, entry);
+        self.functions
+            .insert(symbol.into(), Function { name: name(entry), parameters, locals, scopes, variables });
     }
 
     fn add_marked_variables(&mut self, entries: &Entries<'_>, function: &str, scope: &[&Entry<'_>]) {

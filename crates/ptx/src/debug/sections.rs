@@ -10,6 +10,7 @@ const SYMBOL_SHIFT: u32 = 32;
 pub(super) struct Sections<'a> {
     pub abbreviations: Vec<u8>,
     pub info: Vec<u8>,
+    pub locations: Vec<u8>,
     symbols: Vec<&'a str>,
 }
 
@@ -23,6 +24,9 @@ impl<'a> Sections<'a> {
             } else if item.has(".debug_info") {
                 let bytes = sections.data(&ptx[item.span]);
                 sections.info.extend(bytes);
+            } else if item.has(".debug_loc") {
+                let bytes = sections.data(&ptx[item.span]);
+                sections.locations.extend(bytes);
             }
         }
         sections
@@ -62,8 +66,8 @@ impl<'a> Sections<'a> {
     fn term(&mut self, token: Token<'a>) -> u64 {
         match token {
             Token::Integer(number) => number,
-            // Sections start at 0, and the addresses of code are of no use here.
-            Token::Word(symbol) if !symbol.starts_with(['.', '$']) => {
+            // Sections start at 0, and the compiler's strings are of no use here.
+            Token::Word(symbol) if !symbol.starts_with(['.', '$']) || symbol.starts_with("$L") => {
                 self.symbols.push(symbol);
                 (self.symbols.len() as u64) << SYMBOL_SHIFT
             }

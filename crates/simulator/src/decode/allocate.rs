@@ -55,7 +55,8 @@ pub fn fold_constants(function: &mut Function, registers: &[Value], context: &mu
     };
     for op in &mut function.ops {
         match op {
-            Op::Compute(copy) if copy.flow == Flow::Copy => {
+            // A follower must see a parameter or a constant pass through its variable.
+            Op::Compute(copy) if copy.flow == Flow::Copy && !context.is_annotated => {
                 substitute(&mut copy.from[0], &folded);
                 let row = copy.to.reg.row();
                 if copy.from[0].reg.is_common() && registers[row] == copy.to && usage[row].writes == 1 {

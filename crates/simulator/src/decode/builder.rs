@@ -113,11 +113,13 @@ pub(super) fn build<'m>(
         predicates: Vec::new(),
         depot: None,
     };
+    let mut annotator = builder.begin_annotating(body);
     builder.declare_signature(syntax, body)?;
     if syntax.body.is_none() {
         builder.emit(Op::Unsupported(format!("the function `{}`", builder.function.name).into()));
     }
-    for statement in body {
+    for (index, statement) in body.iter().enumerate() {
+        annotator.iter_mut().for_each(|annotator| builder.annotate(annotator, index));
         match statement {
             Statement::Open => builder.scopes.extend(scopes.next()),
             Statement::Close => drop(builder.scopes.pop()),
@@ -131,6 +133,7 @@ pub(super) fn build<'m>(
         }
     }
     builder.emit(Op::Return);
+    annotator.into_iter().for_each(|annotator| builder.finish_annotating(annotator));
     builder.finish()
 }
 

@@ -84,7 +84,7 @@ impl Lines {
         self.has_groups
     }
 
-    fn id(&mut self, position: Position) -> Option<LineId> {
+    pub(super) fn id(&mut self, position: Position) -> Option<LineId> {
         (position.line != 0 && self.files.contains_key(&position.file)).then(|| {
             *self.ids.entry(position).or_insert_with(|| {
                 self.positions.push(position);

@@ -4,6 +4,7 @@
 //! lanes reconverge, copies of constants are folded away, and the rows are packed.
 
 mod allocate;
+mod annotate;
 mod builder;
 mod instructions;
 mod layout;
@@ -68,6 +69,7 @@ pub struct Decoded {
 struct Context<'a> {
     module: &'a SyntaxTree,
     names: Option<&'a DebugInfo>,
+    is_annotated: bool,
     decoded: Decoded,
     constants: FxHashMap<Constant, u32>,
 }
@@ -136,7 +138,11 @@ fn invalid(refusal: Refusal) -> SimulatorError {
     }
 }
 
-pub fn decode(module: &SyntaxTree, names: Option<&DebugInfo>) -> Result<Decoded, SimulatorError> {
+pub fn decode(
+    module: &SyntaxTree,
+    names: Option<&DebugInfo>,
+    is_annotated: bool,
+) -> Result<Decoded, SimulatorError> {
     let decoded = Decoded {
         functions: Vec::new(),
         constants: Vec::new(),
@@ -147,7 +153,7 @@ pub fn decode(module: &SyntaxTree, names: Option<&DebugInfo>) -> Result<Decoded,
         accesses: 0,
         references: Vec::new(),
     };
-    let mut context = Context { module, names, decoded, constants: FxHashMap::default() };
+    let mut context = Context { module, names, is_annotated, decoded, constants: FxHashMap::default() };
     for variable in &module.variables {
         let symbol = context.declare(variable).map_err(invalid)?;
         context.decoded.symbols.insert(variable.name.clone(), symbol);

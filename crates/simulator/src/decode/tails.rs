@@ -9,8 +9,9 @@ use crate::code::{Callee, Function, Op};
 pub fn separate_returns(function: &mut Function) {
     for index in 0..function.ops.len() {
         if let Op::Jump(target) = function.ops[index]
-            && let Some(Op::Return) =
-                function.ops[target as usize..].iter().find(|op| !matches!(op, Op::Nothing))
+            && let Some(Op::Return) = function.ops[target as usize..]
+                .iter()
+                .find(|op| !matches!(op, Op::Nothing | Op::Annotation(_)))
         {
             function.ops[index] = Op::Return;
         }

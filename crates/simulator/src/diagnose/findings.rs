@@ -35,6 +35,11 @@ impl Findings {
         self.warnings.is_empty() && self.error.is_none()
     }
 
+    /// In the order met.
+    pub fn so_far(&self) -> impl Iterator<Item = &Finding> {
+        self.warnings.iter().chain(self.error.iter().map(|(finding, _)| finding))
+    }
+
     /// Only the first error is kept, with the count of its repeats.
     pub fn error(&mut self, finding: Finding, code: ErrorCode) {
         match &mut self.error {

@@ -52,6 +52,10 @@ pub struct LaunchState<'a> {
     pub skipped_blocks: bool,
     pub children: Vec<Work>,
     pub tail_children: Vec<Work>,
+    pub grids_started: u32,
+    /// The only blocks of the first grid to run, in order.
+    pub chosen_blocks: Option<std::ops::Range<u64>>,
+    pub follower: Option<RefCell<&'a mut dyn crate::follow::Follower>>,
 }
 
 impl<'a> LaunchState<'a> {
@@ -69,6 +73,9 @@ impl<'a> LaunchState<'a> {
             skipped_blocks: false,
             children: Vec::new(),
             tail_children: Vec::new(),
+            grids_started: 0,
+            chosen_blocks: None,
+            follower: None,
         }
     }
 
@@ -179,6 +186,7 @@ impl<'a> LaunchState<'a> {
         let workspace = workspace
             .map(|bytes| memory.add(Storage::initialised(bytes), Owner::Runtime, DataType::Void, None).0);
         let grid = Grid::new(environment, memory, request, workspace.unwrap_or(0))?;
+        self.grids_started += 1;
         self.observers.borrow_mut().start_grid();
         let mut executor = Executor::new(&grid, self);
         let result = executor.run_grid().await;

@@ -123,6 +123,9 @@ impl<'g, 's, 'm> Executor<'g, 's, 'm> {
     pub async fn run_grid(&mut self) -> Step {
         let blocks = self.grid.shape.grid.volume();
         match self.launch.budget {
+            _ if let Some(chosen) = self.launch.chosen_blocks.take() => {
+                self.run_in_order(chosen.start..chosen.end.min(blocks), Vec::new()).await
+            }
             _ if self.launch.admission_limit != u64::MAX => self.run_sample(blocks).await,
             u64::MAX => self.run_all(blocks).await,
             _ if blocks == 1 => self.run_all(blocks).await,

@@ -55,6 +55,17 @@ impl Storage {
         Ok(true)
     }
 
+    pub fn fetch_range(
+        &self,
+        view: &dyn MemoryView,
+        address: DeviceAddress,
+        range: std::ops::Range<u64>,
+    ) -> Result<(), ErrorCode> {
+        let mut pages =
+            (range.start as usize / Self::PAGE * Self::PAGE..range.end as usize).step_by(Self::PAGE);
+        pages.try_for_each(|offset| self.fetch(view, address, offset).map(drop))
+    }
+
     /// Tells `written` what is initialised in the pages that were fetched.
     pub fn report_marks(&self, written: &Written) {
         let Some(fetched) = &self.fetched else { return };

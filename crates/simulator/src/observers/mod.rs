@@ -140,5 +140,6 @@ observers! {
     barriers: barriers::SkippedBarriers,
     divisions: division::DivisionByZero,
     counts: counts::Counter,
+    follower: crate::follow::Forwarder,
     breakpoint: breakpoint::Breakpoint,
 }
