@@ -2,6 +2,7 @@
 
 mod commands;
 mod course;
+mod debug_adapter;
 mod digest;
 mod explain;
 mod folders;
@@ -18,6 +19,7 @@ mod rust;
 mod scratch;
 mod session;
 mod syntax;
+mod trace;
 mod wake;
 
 use clap::Parser;

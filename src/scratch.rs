@@ -15,7 +15,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
-pub const VARIABLE: &str = "WARPBOOK_SCRATCH";
+pub const VARIABLE: &str = warpbook_ipc::SCRATCH_VARIABLE;
 
 pub fn private_folder(prefix: &str) -> Result<tempfile::TempDir> {
     let only_owner = std::os::unix::fs::PermissionsExt::from_mode(0o700);

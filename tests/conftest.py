@@ -6,6 +6,7 @@ from client import Kernel, warpbook
 
 def pytest_addoption(parser):
     parser.addoption("--all-released", action="store_true", help="try all that earlier releases held, not a sample")
+    parser.addoption("--all-traced", action="store_true", help="trace every conformance kernel, not a sample")
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -16,6 +16,10 @@ find . -name '*.sh' -not -path './target/*' -not -path './carry/*' -exec shellch
 ruff check .
 ruff format --check .
 mypy
+# npm installs beside the sources, so it gets a copy of them.
+rm -rf "$prefix/viewer"
+cp -r src/trace/viewer "$prefix/viewer"
+(cd "$prefix/viewer" && npm ci --silent --no-audit --no-fund --prefer-offline && npm run --silent lint)
 
 # Every file but git's, cargo's and Python's own, with its time.
 list_checkout() {

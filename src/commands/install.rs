@@ -35,6 +35,7 @@ pub fn register(jupyter_data: &Path) -> Result<PathBuf> {
         "display_name": kernelspec()["display_name"],
         "language": kernelspec()["language"],
         "interrupt_mode": "message",
+        "metadata": {"debugger": true},
     });
     let path = spec_file(jupyter_data);
     std::fs::create_dir_all(path.parent().unwrap_or(jupyter_data))

@@ -1,5 +1,6 @@
 //! `warpbook kernel`: a session, as Jupyter's protocol sees it.
 
+use crate::debug_adapter::{DebugAdapter, Events};
 use crate::interrupt::Interrupt;
 use crate::output::{CellError, Frontend, Output, Typed};
 use crate::session::{Session, Workspace};
@@ -90,6 +91,7 @@ impl Handler for Session {
 
 struct SessionControl {
     interrupt: Interrupt,
+    debugger: DebugAdapter,
     scratch: PathBuf,
 }
 
@@ -109,6 +111,10 @@ impl ControlHandler for SessionControl {
         self.interrupt.clear();
     }
 
+    fn debug(&self, request: &serde_json::Value, events: Events) -> serde_json::Value {
+        self.debugger.respond(request, events)
+    }
+
     fn shut_down(&self) {
         crate::scratch::clear(&self.scratch);
     }
@@ -116,6 +122,10 @@ impl ControlHandler for SessionControl {
 
 pub fn run(connection_file: &Path, workspace: Workspace) -> anyhow::Result<()> {
     let (connection, session) = (Connection::read(connection_file)?, Session::start(workspace)?);
-    let control = SessionControl { interrupt: session.interrupt(), scratch: session.scratch_folder().into() };
+    let control = SessionControl {
+        interrupt: session.interrupt(),
+        debugger: session.debugger(),
+        scratch: session.scratch_folder().into(),
+    };
     warpbook_jupyter::serve(&connection, session, control)
 }

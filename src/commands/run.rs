@@ -12,6 +12,7 @@ use std::io::{BufRead, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::rc::Rc;
+use warpbook_debugger::TraceRequest;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -19,6 +20,12 @@ pub struct Arguments {
     /// Writes the notebook there, with its outputs
     #[arg(long, short, value_name = "OUT.ipynb")]
     output: Option<PathBuf>,
+    /// Traces a program's first launch of this kernel. The notebook that `--output` writes has the viewer
+    #[arg(long, value_name = "KERNEL")]
+    trace: Option<String>,
+    /// The block to trace, such as `3` or `3,1`
+    #[arg(long, value_name = "BLOCK", requires = "trace", value_parser = TraceRequest::parse_block)]
+    trace_block: Option<warpbook_model::Dim3>,
 }
 
 /// Prints a cell's output as it comes, and keeps it as a notebook would.
@@ -124,10 +131,16 @@ fn write(mut notebook: Notebook, path: &Path) -> Result<()> {
 }
 
 /// As from a shell, a program runs in the current folder. Its notebook has one cell.
-fn run_program(file: &Path, output: Option<&Path>, workspace: Workspace) -> Result<ExitCode> {
+fn run_program(
+    file: &Path,
+    output: Option<&Path>,
+    trace: Option<TraceRequest>,
+    workspace: Workspace,
+) -> Result<ExitCode> {
     let source = format!("%%cuda\n{}", crate::notebook::read_text(file)?);
     let (mut cell, mut status) = (Cell::new(Kind::Code, source, Default::default()), 0);
     let mut session = Session::start(workspace.without_rust())?;
+    session.trace_next_program(trace);
     // The error has been printed, and the status says the rest.
     let _ = record(&mut cell, 1, Stream::Stderr, |recorder| {
         let result;
@@ -148,9 +161,11 @@ pub fn run(arguments: Arguments, workspace: Workspace) -> Result<ExitCode> {
     if let Some(folder) = output.as_ref().and_then(|output| output.parent()) {
         anyhow::ensure!(folder.is_dir(), "cannot write the output: there is no folder {}", folder.display());
     }
+    let trace = arguments.trace.map(|kernel| TraceRequest { kernel, block: arguments.trace_block });
     if has_extension(&arguments.file, "cu") {
-        return run_program(&arguments.file, output.as_deref(), workspace);
+        return run_program(&arguments.file, output.as_deref(), trace, workspace);
     }
+    anyhow::ensure!(trace.is_none(), "`--trace` is for a `.cu` file. In a notebook, call `trace(|| launch)`");
     let mut notebook = Notebook::read(&arguments.file)?;
     if has_extension(&arguments.file, "md") && Lesson::is_source(&notebook) {
         notebook = course::blank(&Lesson::read(&arguments.file)?);

@@ -157,11 +157,14 @@ pub fn stop_report(stop: &Stop, sources: &Sources) -> Option<(&'static str, Repo
             (failure.as_ref().map_or("Error", |failure| failure.code.name()), report)
         }
     };
-    let (Stop::Panic { failure: Some(failure), .. } | Stop::Error { failure: Some(failure), .. }) = stop
-    else {
-        return Some((name, advise(report, Topic::Panic)));
-    };
-    Some((name, with_hint(report, for_failure(failure, Language::Rust))))
+    Some(match stop {
+        Stop::Panic { failure: Some(failure), .. } | Stop::Error { failure: Some(failure), .. }
+            if failure.mistake != Some(Mistake::WrongResult) =>
+        {
+            (name, with_hint(report, for_failure(failure, Language::Rust)))
+        }
+        _ => (name, advise(report, Topic::Panic)),
+    })
 }
 
 pub fn unread_report(unread: &Unread, sources: &Sources) -> Report {

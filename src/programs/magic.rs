@@ -1,5 +1,7 @@
 //! The lines of nvcc4jupyter, the plugin that Colab courses use.
 
+use warpbook_debugger::TraceRequest;
+
 /// The group whose files are part of every program.
 pub const SHARED_GROUP: &str = "shared";
 const PLUGINS: [&str; 2] = ["nvcc4jupyter", "nvcc_plugin"];
@@ -10,6 +12,7 @@ pub struct Options {
     pub flags: Vec<String>,
     pub is_timed: bool,
     pub is_profiled: bool,
+    pub trace: Option<TraceRequest>,
     pub name: Option<String>,
     pub group: Option<String>,
 }
@@ -18,6 +21,7 @@ impl Options {
     /// Any word that is not one of the plugin's options is a flag for nvcc. `-g` is a group only if `has_group`.
     pub fn parse(words: &[String], has_group: bool) -> Result<Self, String> {
         let (mut options, mut words) = (Self::default(), words.iter());
+        let (mut kernel, mut block) = (None, None);
         while let Some(word) = words.next() {
             let (name, attached) =
                 word.split_once('=').map_or((&**word, None), |(name, value)| (name, Some(value)));
@@ -36,6 +40,8 @@ impl Options {
                 }
                 "-t" | "--timeit" => options.is_timed = true,
                 "-p" | "--profile" => options.is_profiled = true,
+                "--trace" => kernel = Some(value()?),
+                "--trace-block" => block = Some(TraceRequest::parse_block(&value()?)?),
                 "-a" | "--profiler-args" | "--profiler" => drop(value()?),
                 "-l" => match value()? {
                     profiler if ["ncu", "nsys"].contains(&&*profiler) => {}
@@ -46,7 +52,10 @@ impl Options {
                 _ => options.flags.push(word.clone()),
             }
         }
-        Ok(options)
+        if kernel.is_none() && block.is_some() {
+            return Err("`--trace-block` needs `--trace KERNEL`".into());
+        }
+        Ok(Self { trace: kernel.map(|kernel| TraceRequest { kernel, block }), ..options })
     }
 }
 

@@ -8,6 +8,7 @@ use warpbook_model::{Failure, device};
 
 pub enum Told {
     Device(device::Report),
+    Shown(crate::output::Bundle),
     /// With the error's name.
     Error(String, Report),
 }
@@ -53,6 +54,10 @@ fn unchecked(failure: &Failure, first: &FailedCall, sources: &Sources) -> Report
 pub fn present(notice: Notice, sources: &Sources) -> Option<Told> {
     Some(match notice {
         Notice::Device(report) => Told::Device(report),
+        Notice::Trace(Ok(view)) => Told::Shown(crate::trace::trace_bundle(&view, sources, Language::C)),
+        Notice::Trace(Err(failure)) => {
+            Told::Error(failure.code.name().into(), Report::error(format!("`--trace`: {}", failure.message)))
+        }
         Notice::Crash(problem) => Told::Error("ProgramCrashed".into(), report(problem, sources)),
         Notice::Stopped(code, problem) => Told::Error(code.name().into(), report(problem, sources)),
         Notice::Failure(failure, calls) => {

@@ -72,6 +72,7 @@ impl Listener for Relay {
         let sources = Sources::default();
         let text = match present(notice, &sources) {
             Some(Told::Error(_, report)) => without_colours(&report.to_text()),
+            Some(Told::Shown(bundle)) => bundle.0["text/plain"].as_str().unwrap_or_default().into(),
             Some(Told::Device(Report::Note(text))) => text,
             Some(Told::Device(Report::Finding(finding))) => {
                 finding_bundle(&finding, &sources, warpbook_explain::Language::C).0["text/plain"]

@@ -14,10 +14,8 @@ impl Session {
 
     /// The body of the cell as a file of that extension, whose lines the compilers will give as the cell's.
     fn body_as_file(&mut self, body: Range<usize>, extension: &str) -> (String, String) {
+        let name = crate::syntax::file_name(&self.cell.text, body.clone(), extension);
         let (line, text) = (Span::new(&self.cell, body.clone()).line(), &self.cell.text[body]);
-        // Named by content and not by cell, so that the cache knows the program when it is run again.
-        let name =
-            format!("cell-{}.{extension}", &crate::digest::of(&[text.as_bytes(), &line.to_le_bytes()])[..10]);
         let text = format!("#line {line} \"{name}\"\n{}\n", warpbook_compiler::clean(text));
         self.sources.name_cuda(&name, self.cell.clone());
         (name, text)
@@ -31,6 +29,12 @@ impl Session {
     ) -> Result<(), CellError> {
         let options = self.options(line, words, false)?;
         if !warpbook_compiler::has_main(&self.cell.text[body.clone()]) {
+            if options.trace.is_some() {
+                return Err(self.refuse(
+                    line,
+                    "`--trace` is for a program with a `main`. In Rust, call `trace(|| launch)`",
+                ));
+            }
             return self.define(&self.cell.clone(), body, options.flags);
         }
         let file = self.body_as_file(body, "cu");
@@ -109,6 +113,7 @@ impl Session {
                  launch and `inspect` counts what it does.",
             );
         }
+        self.programs.trace.clone_from(&options.trace);
         self.run_program(invocation, options.is_timed)
     }
 }

@@ -48,13 +48,9 @@ impl Session {
         at: Range<usize>,
         flags: Vec<String>,
     ) -> Result<(), CellError> {
-        let start = Span::new(source, at.clone());
+        let (start, file) =
+            (Span::new(source, at.clone()), crate::syntax::block_name(&source.text, at.clone()));
         let (line, column, text) = (start.line() as u32, start.column() as u32, source.text[at].to_owned());
-        // Named by content and not by cell, so that the caches know the block when it is run again.
-        let file = format!(
-            "cell-{}",
-            &crate::digest::of(&[text.as_bytes(), format!("{line}:{column}").as_bytes()])[..10]
-        );
         let earlier = self.sources.name_cuda(&file, source.clone());
         let block = Block { file: file.clone(), line, column, text, flags };
         match self.with_compiler(|compiler| compiler.define(block)) {

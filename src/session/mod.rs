@@ -21,6 +21,7 @@ mod servers;
 mod shell;
 mod variables;
 
+use crate::debug_adapter::DebugAdapter;
 use crate::explain::{Origin, Report, Source, Sources, Span};
 use crate::interrupt::Interrupt;
 use crate::output::{CellError, Frontend, MACHINE_FAULT};
@@ -51,6 +52,7 @@ pub struct Session {
     output: CellOutput,
     cell_socket: CellSocket,
     interrupt: Interrupt,
+    debugger: DebugAdapter,
     /// The cell that is running, or that ran last.
     cell: Rc<Source>,
     count: u32,
@@ -107,6 +109,7 @@ impl Session {
             variables: variables::Variables::default(),
             output,
             cell_socket,
+            debugger: DebugAdapter::new(scratch.path(), interrupt.clone()),
             interrupt,
             cell: Rc::new(Source { origin: Origin::Cell(0), text: String::new() }),
             count: 0,
@@ -116,6 +119,10 @@ impl Session {
 
     pub fn interrupt(&self) -> Interrupt {
         self.interrupt.clone()
+    }
+
+    pub fn debugger(&self) -> DebugAdapter {
+        self.debugger.clone()
     }
 
     pub fn scratch_folder(&self) -> &std::path::Path {
@@ -128,7 +135,12 @@ impl Session {
         self.count = count;
         self.output.begin(self.exercises.watch(&self.cell.text, frontend));
         self.serve_device();
-        let result = crate::guard::catch(|| self.mend_scratch().and_then(|()| self.run_cell_in_role()));
+        let result = crate::guard::catch(|| {
+            self.mend_scratch()?;
+            self.debugger.begin_cell(code);
+            self.serve_debugger();
+            self.run_cell_in_role()
+        });
         let result = result.unwrap_or_else(|bug| Err(CellError::plain(MACHINE_FAULT, bug)));
         self.serve_device();
         self.announce_restart();
@@ -190,5 +202,13 @@ impl Session {
         self.serve_device();
         self.serve_programs();
         self.serve_prelude();
+        self.serve_debugger();
+    }
+
+    fn serve_debugger(&mut self) {
+        self.debugger.take_notes().iter().for_each(|note| self.output.note(note));
+        if self.interrupt.is_raised() {
+            self.debugger.interrupt_launch();
+        }
     }
 }

@@ -16,6 +16,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
 use std::rc::Rc;
 use std::time::Instant;
+use warpbook_debugger::TraceRequest;
 use warpbook_model::{ErrorCode, Failure};
 use warpbook_toolkit::ToolError;
 
@@ -53,6 +54,8 @@ pub struct Programs {
     /// Errors wait here to become the cell's. Those of a shell command are shown at once, as it cannot fail a cell.
     pub verdict: Option<Verdict>,
     wiring: Wiring,
+    /// What the next program is to trace, until it has.
+    pub trace: Option<TraceRequest>,
     /// From `:flags`.
     pub flags: Vec<String>,
     /// The text of each file, by its group and its name.
@@ -77,8 +80,8 @@ impl Programs {
         let open_folder = File::open(&folder)?;
         let listener = UnixListener::bind(socket_in(&open_folder))?;
         listener.set_nonblocking(true)?;
-        let (servers, verdict, wiring, flags, groups) = Default::default();
-        Ok(Self { folder, open_folder, listener, servers, verdict, wiring, flags, groups })
+        let (servers, verdict, wiring, trace, flags, groups) = Default::default();
+        Ok(Self { folder, open_folder, listener, servers, verdict, wiring, trace, flags, groups })
     }
 
     pub fn sockets(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
@@ -124,6 +127,11 @@ impl Session {
         self.prepare_command(program.args(invocation.run.iter().flatten()))?;
         let started = Instant::now();
         let status = self.start_wired(program)?;
+        if let Some(TraceRequest { kernel, .. }) = self.programs.trace.take() {
+            self.output.note(&format!(
+                "There is no trace, as the program made no launch of `{kernel}` that could be followed."
+            ));
+        }
         if is_timed {
             let whose = if self.open_device().is_ok_and(|it| it.is_simulator) {
                 ", on the simulator, which says nothing about a GPU"
@@ -205,11 +213,17 @@ impl Session {
 
     fn judge_program(&mut self, invocation: Invocation, is_timed: bool) -> (Result<(), CellError>, Verdict) {
         self.programs.verdict = Some(Verdict::default());
-        (self.build_and_run(invocation, is_timed), self.programs.verdict.take().unwrap_or_default())
+        let result = self.build_and_run(invocation, is_timed);
+        self.programs.trace = None;
+        (result, self.programs.verdict.take().unwrap_or_default())
     }
 
     pub(super) fn run_program(&mut self, invocation: Invocation, is_timed: bool) -> Result<(), CellError> {
         self.judge_program(invocation, is_timed).0
+    }
+
+    pub fn trace_next_program(&mut self, request: Option<TraceRequest>) {
+        self.programs.trace = request;
     }
 
     /// Builds and runs a file. The status is the program's own, or 1 if that is 0 in spite of an error.

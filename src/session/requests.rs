@@ -4,7 +4,7 @@ use super::Session;
 use super::cell_output::CellOutput;
 use crate::explain::{Sources, html, stop_report};
 use crate::output::{Bundle, Output};
-use crate::{guard, insight};
+use crate::{guard, insight, trace};
 use std::io::{self, Read};
 use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
@@ -73,6 +73,10 @@ impl CellSocket {
     }
 }
 
+fn decoded<T: serde::de::DeserializeOwned>(mut frame: &[u8]) -> Result<T, String> {
+    wire::receive(&mut frame).map_err(|error| error.to_string())
+}
+
 /// The first stands for the whole, where that is a cell's value.
 fn draw(shown: Shown, sources: &Sources) -> Result<Vec<Bundle>, String> {
     Ok(match shown {
@@ -82,6 +86,10 @@ fn draw(shown: Shown, sources: &Sources) -> Result<Vec<Bundle>, String> {
         Shown::Inspection(result) => insight::inspection_bundles(&result, sources)?,
         Shown::Bench(result) => vec![insight::bench_bundle(&result)],
         Shown::Comparison(comparison) => insight::comparison_bundles(&comparison)?,
+        Shown::Trace(view) => {
+            vec![trace::trace_bundle(&decoded(&view.map_err(|it| it.message)?)?, sources, Language::Rust)]
+        }
+        Shown::Cause(cause) => vec![trace::cause_bundle(&decoded(&cause)?, sources)],
     })
 }
 

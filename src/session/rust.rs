@@ -85,6 +85,7 @@ impl Session {
             match (self.interrupt.is_raised() || taken.is_err(), self.cell_socket.is_running) {
                 (false, _) => {}
                 (true, false) => self.engine.stop_compilers(),
+                (true, true) if self.debugger.interrupt_launch() => {}
                 (true, true) if signalled.is_none() => {
                     self.engine.signal_cell_process(Signal::USR1);
                     signalled = Some(Instant::now());

@@ -32,6 +32,11 @@ impl Session {
             .env(server::VARIABLE, serde_json::to_string(&surroundings)?)
             .env(warpbook_api::INPUT_VARIABLE, folder.join("input"))
             .envs(self.compiler.iter().map(|compiler| ("WARPBOOK_CUDA", compiler.toolkit().root())))
+            .envs(self.programs.trace.iter().flat_map(|request| request.to_environment()))
+            .envs(
+                (self.programs.trace.is_some() || self.debugger.is_on())
+                    .then_some((warpbook_api::DEBUGGED_VARIABLE, "1")),
+            )
             .stdin(File::open(folder.join("input"))?);
         Ok(())
     }
@@ -59,6 +64,7 @@ impl Session {
             match message {
                 Message::Input => input = self.read_input(),
                 Message::Notice(notice) => {
+                    self.programs.trace.take_if(|_| matches!(*notice, warpbook_api::Notice::Trace(_)));
                     present(*notice, &self.sources).into_iter().for_each(|told| self.tell(told))
                 }
             }
@@ -84,6 +90,7 @@ impl Session {
         match (told, &mut self.programs.verdict) {
             (Told::Error(name, report), Some(verdict)) => verdict.errors.push((name, report)),
             (Told::Error(_, report), _) => self.output.emit(Output::Display(report.to_bundle())),
+            (Told::Shown(bundle), _) => self.output.emit(Output::Display(bundle)),
             (Told::Device(report), verdict) => {
                 if let (device::Report::Finding(finding), Some(verdict)) = (&report, verdict) {
                     verdict.has_error_finding |= finding.severity() == Severity::Error;

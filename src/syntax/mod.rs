@@ -1,5 +1,6 @@
 //! What a cell's text means: which parts are commands, CUDA and Rust.
 
+mod cuda_files;
 mod discard;
 mod draft;
 mod exercise;
@@ -10,6 +11,7 @@ mod rewrite;
 mod split;
 mod unshown;
 
+pub use cuda_files::{CudaFile, block_name, cuda_files, file_name, line_at};
 pub use discard::{is_discarded, tests_results};
 pub use draft::Draft;
 pub use exercise::ExerciseLine;

@@ -260,6 +260,10 @@ impl Client for Diagnostics {
         }
     }
 
+    fn traced(&mut self, view: warpbook_context::Result<warpbook_debugger::view::TraceView>) {
+        self.tell(Notice::Trace(view.map_err(|error| warpbook_explain::failure(&error, Language::C))));
+    }
+
     fn is_gone(&self) -> bool {
         self.channel.is_gone()
     }

@@ -21,7 +21,7 @@ mod stub;
 mod tests;
 
 pub use notice::{FailedCall, Listener, Notice, Problem};
-pub use stub::{INPUT_VARIABLE, PROTOCOL, SAMPLING, Stub, companion};
+pub use stub::{DEBUGGED_VARIABLE, INPUT_VARIABLE, PROTOCOL, SAMPLING, Stub, companion};
 
 use calls::{CType, Handler, Operation, Signature};
 use channel::{Channel, Message, Result, Stop};

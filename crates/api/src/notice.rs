@@ -29,6 +29,8 @@ pub enum Notice {
     /// An error that `cudaGetLastError` never gave out, with every call that returned it. Only the source shows
     /// whether any of their results was looked at.
     Failure(Failure, Vec<FailedCall>),
+    /// The launch that `--trace` has asked for, or why it cannot be shown.
+    Trace(Result<warpbook_debugger::view::TraceView, Failure>),
     Crash(Problem),
     /// The program was ended by the server.
     Stopped(ErrorCode, Problem),

@@ -14,6 +14,8 @@ use std::path::Path;
 pub const PROTOCOL: u32 = 2;
 /// Names the file that stands for the input box, as a program's standard input.
 pub const INPUT_VARIABLE: &str = "WARPBOOK_INPUT";
+/// Set if any launch may be traced or stopped. On a GPU the stub then asks even about those that are being timed.
+pub const DEBUGGED_VARIABLE: &str = "WARPBOOK_DEBUGGED";
 /// The header that gives a program for the simulator its texture and surface functions.
 pub const SAMPLING: &str = include_str!("../stub/sampling.h");
 
@@ -118,6 +120,7 @@ impl Stub {
         let constants = [
             ("SERVER", c_path(server)),
             ("SERVER_ARGUMENTS", arguments.join(", ")),
+            ("DEBUGGED_VARIABLE", c_string(DEBUGGED_VARIABLE.as_bytes())),
             ("INPUT_VARIABLE", c_string(INPUT_VARIABLE.as_bytes())),
             ("CHEVRONS", c_string(warpbook_explain::LAUNCH.as_bytes())),
             (

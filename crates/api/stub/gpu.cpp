@@ -196,6 +196,7 @@ std::string describe(const Launch& launch) {
 // `began` is when the program asked for the launch.
 template <class Real> cudaError_t watch_launch(const char* function, const Launch& launch, uint64_t began, Real real) {
     if (has_proven_fault) return tell(NEVER, Request(function), cudaSuccess);
+    static bool is_debugged = getenv(DEBUGGED_VARIABLE);
     Launches::Recording recording;
     bool asks, is_news;
     {
@@ -206,8 +207,9 @@ template <class Real> cudaError_t watch_launch(const char* function, const Launc
         auto& history = launches->histories[{launch_site, launch.kernel}];
         asks =
             history.verdict == ASK_ALWAYS || (history.verdict == ASK_IF_CHANGED && history.launch != describe(launch));
-        asks = asks && launches->functions.count((cudaKernel_t)launch.kernel) && channel >= 0 && !launches->is_timing &&
-               launches->captures == 0 && (!recording.event || can_restart);
+        asks = asks && launches->functions.count((cudaKernel_t)launch.kernel) && channel >= 0 && launches->captures == 0 &&
+               (is_debugged || (!launches->is_timing && (!recording.event || can_restart)));
+        if (!can_restart) recording = {};
         launches->worked(), launches->calls += asks;
         is_news = !asks && history.is_news(launch, launches->calls);
     }

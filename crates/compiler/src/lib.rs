@@ -20,7 +20,7 @@ pub use includes::key_with_includes;
 pub use slice_builder::Remark;
 pub use syntax::lexer::is_zero_width;
 pub use syntax::pasted::clean;
-pub use syntax::{closing_brace, has_main};
+pub use syntax::{closing_brace, device_code, has_main};
 pub use warpbook_toolkit::Toolkit;
 pub use warpbook_toolkit::log::Diagnostic;
 

@@ -78,7 +78,7 @@ impl<D: Device + ?Sized> Context<D> {
     pub(crate) fn start_now(&mut self, submission: &Submission) -> Result<()> {
         self.check_command(submission)?;
         let rehearsal = match &submission.command {
-            Command::Launch(_) => self.rehearse(submission, None)?,
+            Command::Launch(_) => self.debug(submission).and_then(|()| self.rehearse(submission, None))?,
             _ => None,
         };
         self.give_to_device(submission, self.check() != Check::Off)?;

@@ -7,6 +7,7 @@
 mod allocations;
 mod budget;
 mod commands;
+mod debugging;
 mod device;
 mod faults;
 mod initialised;
@@ -51,6 +52,7 @@ pub struct Context<D: ?Sized = dyn Device> {
     /// The size that the heap was set to. The default heap is not counted.
     heap_bytes: u64,
     trial: Option<trial::Trial>,
+    debugging: debugging::Debugging,
     /// Whether a launch is rehearsed even between two events, whose time then leaves the rehearsal out. That is
     /// exact only on the simulator.
     pub rehearses_while_timing: bool,
@@ -69,6 +71,7 @@ impl<D: DeviceView + ?Sized> Context<D> {
             budget: Budget::new(Check::default()),
             heap_bytes: 0,
             trial: None,
+            debugging: Default::default(),
             rehearses_while_timing: false,
         }
     }
@@ -78,6 +81,7 @@ impl<D: DeviceView + ?Sized> Context<D> {
         self.budget = Budget::new(check);
         self.streams.end_timings();
         self.reporter.begin_run();
+        self.debugging.begin_run();
     }
 
     /// Forgets the modules, streams and events, as `cudaDeviceReset` does. All memory counts as freed at `site`.

@@ -43,6 +43,7 @@ pub struct LoadedModule {
     names: OnceCell<Option<DebugInfo>>,
     program: OnceCell<Decoded>,
     debug_program: OnceCell<Decoded>,
+    annotated_program: OnceCell<Decoded>,
 }
 
 impl LoadedModule {
@@ -56,6 +57,7 @@ impl LoadedModule {
             names,
             program,
             debug_program,
+            annotated_program: OnceCell::new(),
         }
     }
 
@@ -84,6 +86,20 @@ impl LoadedModule {
     /// Each variable's symbol in the optimised build, and its address.
     pub fn addresses(&self) -> Vec<(&str, DeviceAddress)> {
         self.bindings.iter().map(|bound| (bound.variable.symbol.as_str(), bound.address)).collect()
+    }
+
+    /// As [`Self::addresses`], for the variables that a `-G` build has.
+    pub(crate) fn debug_addresses(&self, program: &Program) -> Vec<(&str, DeviceAddress)> {
+        (self.bindings.iter())
+            .map(|bound| (bound.variable.debug_symbol.as_str(), bound.address))
+            .filter(|(symbol, _)| program.variables().iter().any(|variable| variable.name == *symbol))
+            .collect()
+    }
+
+    /// The `-G` build as the debugger runs it.
+    pub(crate) fn annotated_program(&self) -> Option<Decoded> {
+        let (ptx, names) = (self.source.debug_ptx.as_ref()?, self.names()?);
+        Some(self.annotated_program.get_or_init(|| Program::annotated(ptx, names).map(Arc::new)).clone())
     }
 
     pub(crate) fn program(&self) -> Decoded {

@@ -74,7 +74,7 @@ impl<D: DeviceView + ?Sized> Context<D> {
         })
     }
 
-    fn memory_stands_still(&mut self, stream: StreamId) -> Result<bool> {
+    pub(crate) fn memory_stands_still(&mut self, stream: StreamId) -> Result<bool> {
         let is_beside =
             |other: StreamId| stream != StreamId::DEFAULT && ![StreamId::DEFAULT, stream].contains(&other);
         let patience = if self.streams.pending.iter().any(|earlier| is_beside(earlier.stream)) {
@@ -110,10 +110,7 @@ impl<D: DeviceView + ?Sized> Context<D> {
             Allowance::Instructions(most) => Some(most),
             Allowance::Unlimited => None,
         };
-        let bindings: Vec<_> = (kernel.module.bindings.iter())
-            .map(|bound| (bound.variable.debug_symbol.as_str(), bound.address))
-            .filter(|(symbol, _)| program.variables().iter().any(|variable| variable.name == *symbol))
-            .collect();
+        let bindings = kernel.module.debug_addresses(&program);
         let bound = BoundProgram { program: &program, bindings: &bindings };
 
         let mut monitor = RunMonitor::new(&mut self.reporter, self.settings, false);

@@ -11,6 +11,8 @@ pub trait Client {
     fn progress(&mut self, progress: RunProgress);
     /// What a kernel prints on the simulator.
     fn print(&mut self, text: &[u8]);
+    /// The launch that `--trace` has asked for, which only a program can do.
+    fn traced(&mut self, _view: crate::Result<warpbook_debugger::view::TraceView>) {}
     /// Whether nobody waits for the work any more.
     fn is_gone(&self) -> bool;
     /// Whether the learner has asked to stop. Only work that can be dropped with no loss is.

@@ -150,6 +150,18 @@ fn message(error: &DeviceError, language: Language) -> String {
             format!("`{}` cannot run inside `{}`. Call one after the other", inner.name(), outer.name())
         }
         DeviceError::Trial(TrialError::NotOpen) => "no `inspect` or `bench` is under way".into(),
+        DeviceError::Trial(TrialError::NoLaunch(warpbook_model::trial::Purpose::Trace)) => {
+            "the closure given to `trace` launched no kernel".into()
+        }
+        DeviceError::Trial(TrialError::NoDebugBuild(kernel)) => {
+            format!("`{kernel}` cannot be traced, as it was not built from source with debug information")
+        }
+        DeviceError::Trial(TrialError::TooMuchToTrace(bytes)) => format!(
+            "a trace keeps a copy of the buffers that its launches use, and these have more than {}. Trace \
+             the same kernel on smaller buffers",
+            crate::size_text(*bytes)
+        ),
+        DeviceError::Trial(TrialError::BadQuestion(reason)) => reason.clone(),
         DeviceError::Trial(TrialError::NoLaunch(purpose)) => format!(
             "the closure given to `{}` launched no kernel. To time the host's work or its copies, use \
              `std::time::Instant`",

@@ -8,7 +8,7 @@ mod simulator;
 
 pub use errors::{failure, no_gpu, remark};
 pub use finding::host::{LAUNCH, call_name, crash, label as host_label};
-pub use finding::{FindingText, element_name, finding, thread_name};
+pub use finding::{FindingText, block_name, element_name, finding, index_text, thread_name};
 pub use simulator::{limit_name, simulator_error, size_text};
 
 /// The language of the learner's host code, which decides how a fix is worded.

@@ -28,7 +28,12 @@ pub enum Shown {
     Inspection(Labelled),
     Bench(Labelled),
     Comparison(Comparison),
+    Trace(Result<Encoded, Failure>),
+    Cause(Encoded),
 }
+
+/// A frame from the worker, which the cell passes on to the kernel process without reading it.
+pub type Encoded = ByteBuf;
 
 /// Why a cell did not reach its end.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 use warpbook_model::command::{EventId, Handle, StreamId, Submission, Wait};
 use warpbook_model::device::{Check, Limit};
-use warpbook_model::trial::{Measurement, Purpose};
-use warpbook_model::{CompiledKernel, DataType, DeviceAddress, Failure, Site, Symbol};
+use warpbook_model::trial::{Measurement, Purpose, TraceId};
+use warpbook_model::{CompiledKernel, DataType, DeviceAddress, Dim3, Failure, Site, Symbol};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Request {
@@ -54,6 +54,22 @@ pub enum Request {
     Measure,
     /// Undoes what the trial did to memory. No reply, and never skipped.
     EndTrial,
+    /// Replies `Trace`: the recording of the trial's launches.
+    KeepTrace,
+    /// Replies as each question says.
+    AskTrace(TraceId, TraceQuestion),
+    /// No reply.
+    ForgetTrace(TraceId),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum TraceQuestion {
+    /// Replies `Encoded`: the steps of this block, or of the one that the debugger chooses.
+    View(Option<Dim3>),
+    /// Replies `Values`.
+    Values { variable: String, block: Dim3, thread: Dim3 },
+    /// Replies `Encoded`: where the element's value came from.
+    Why { buffer: DeviceAddress, element: DataType, index: u64 },
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -65,6 +81,9 @@ pub enum Reply {
     Milliseconds(f32),
     Number(u64),
     Measured(Arc<Measurement>),
+    Trace(TraceId),
+    Values(Vec<f64>),
+    Encoded(crate::cell::Encoded),
     /// The request, or an earlier one with no reply, failed. The device is still good.
     Failed(Failure),
     /// The device cannot be used again. The worker ends after this reply.

@@ -7,3 +7,6 @@ mod copy_threads;
 pub mod device;
 pub mod link;
 pub mod wire;
+
+/// Names the kernel's private folder, in every process that the kernel starts.
+pub const SCRATCH_VARIABLE: &str = "WARPBOOK_SCRATCH";

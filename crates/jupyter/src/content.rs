@@ -20,6 +20,7 @@ pub enum Request {
     Interrupt,
     Shutdown(Shutdown),
     InputReply(InputReply),
+    Debug(Value),
     /// It gets no reply.
     Unknown,
 }
@@ -38,6 +39,7 @@ impl Request {
             "interrupt_request" => Self::Interrupt,
             "shutdown_request" => Self::Shutdown(Shutdown::deserialize(content)?),
             "input_reply" => Self::InputReply(InputReply::deserialize(content)?),
+            "debug_request" => Self::Debug(content.clone()),
             _ => Self::Unknown,
         })
     }
@@ -132,6 +134,8 @@ pub enum Reply {
     Aborted,
     #[serde(untagged)]
     IsComplete(Completeness),
+    #[serde(untagged)]
+    Debug(Value),
 }
 
 #[derive(Serialize)]
@@ -143,6 +147,7 @@ pub enum Success {
         protocol_version: &'static str,
         help_links: Vec<Value>,
         debugger: bool,
+        supported_features: [&'static str; 1],
     },
     Execute {
         execution_count: u32,
@@ -184,6 +189,7 @@ pub enum Broadcast {
     Error(Error),
     CommClose { comm_id: String, data: Data },
     ShutdownReply(Reply),
+    DebugEvent(Value),
 }
 
 #[derive(Serialize)]

@@ -33,13 +33,19 @@ impl Control {
                 info: self.handler.info(),
                 protocol_version: PROTOCOL_VERSION,
                 help_links: Vec::new(),
-                debugger: false,
+                debugger: true,
+                supported_features: ["debugger"],
             },
             Request::CommInfo => Success::CommInfo { comms: Data::new() },
             // There are no comm targets here, and the protocol says to close such a comm at once.
             Request::CommOpen(Comm { comm_id }) => {
                 self.iopub.send(message.broadcast(Broadcast::CommClose { comm_id, data: Data::new() }));
                 return None;
+            }
+            Request::Debug(request) => {
+                let (iopub, cause) = (self.iopub.clone(), message.clone());
+                let events = move |event| iopub.send(cause.broadcast(Broadcast::DebugEvent(event)));
+                return Some(Reply::Debug(self.handler.debug(&request, Box::new(events))));
             }
             Request::Interrupt => {
                 *self.interrupted.lock().unwrap_or_else(PoisonError::into_inner) = Some(SystemTime::now());

@@ -16,6 +16,7 @@ mod sockets;
 pub use client::{Client, Input};
 pub use connection::Connection;
 pub use content::{Broadcast, Completeness, Data, Error, KernelInfo};
+use serde_json::Value;
 pub use shell::serve;
 use std::ops::Range;
 
@@ -37,6 +38,8 @@ pub trait ControlHandler: Send + Sync {
     fn interrupt(&self);
     /// Called before each request, which an earlier interrupt must not stop.
     fn clear_interrupt(&self);
+    /// Answers a request of the Debug Adapter Protocol. `events` sends that protocol's events to every client.
+    fn debug(&self, request: &Value, events: Box<dyn Fn(Value) + Send>) -> Value;
     /// Called just before the process ends.
     fn shut_down(&self);
 }

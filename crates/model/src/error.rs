@@ -115,6 +115,12 @@ pub enum TrialError {
     /// The launches `malloc` and do not `free`, or the reverse.
     UnbalancedHeap,
     NoRoomForBackup(Box<DeviceError>),
+    /// This kernel has no `-G` build to trace.
+    NoDebugBuild(String),
+    /// The traced launches can reach more than this many bytes.
+    TooMuchToTrace(u64),
+    /// A trace has no answer, for this reason.
+    BadQuestion(String),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

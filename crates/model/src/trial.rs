@@ -1,4 +1,4 @@
-//! A trial: the launches of an `inspect` or a `bench`, which leave the device's memory as they found it.
+//! A trial: the launches of an `inspect`, a `bench` or a `trace`, which leave the device's memory as they found it.
 
 use crate::device::Properties;
 use crate::error::Remark;
@@ -10,6 +10,7 @@ use std::sync::Arc;
 pub enum Purpose {
     Inspect,
     Bench,
+    Trace,
 }
 
 impl Purpose {
@@ -17,9 +18,14 @@ impl Purpose {
         match self {
             Self::Inspect => "inspect",
             Self::Bench => "bench",
+            Self::Trace => "trace",
         }
     }
 }
+
+/// Names the recording of a `trace`, which the worker keeps.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct TraceId(pub u64);
 
 /// All of a trial's launches of one kernel.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -260,6 +260,11 @@ impl<T: DeviceCopy> DeviceBuffer<T> {
         Ok(Self { allocation, address, len: end - start, is_view: true, element: PhantomData })
     }
 
+    /// Fails if the buffer has been lost with its device.
+    pub(crate) fn live_address(&self) -> Result<DeviceAddress, Failure> {
+        self.allocation.with(|_| Ok(self.address))
+    }
+
     fn address_of(&self, index: usize) -> DeviceAddress {
         self.address.offset((index * T::SIZE) as u64)
     }

@@ -117,23 +117,24 @@ impl<T: ?Sized> ByName for &Probe<'_, T> {
     note = "for CUDA's `dim3(x, y)`, write `(x, y)`"
 )]
 pub trait Extent {
-    fn extent(&self) -> [i128; 3];
+    /// `missing` stands for the dimensions that are left out.
+    fn padded_with(&self, missing: i128) -> [i128; 3];
 }
 
 impl<X: Integer> Extent for X {
-    fn extent(&self) -> [i128; 3] {
-        [self.to_i128(), 1, 1]
+    fn padded_with(&self, missing: i128) -> [i128; 3] {
+        [self.to_i128(), missing, missing]
     }
 }
 
 impl<X: Integer, Y: Integer> Extent for (X, Y) {
-    fn extent(&self) -> [i128; 3] {
-        [self.0.to_i128(), self.1.to_i128(), 1]
+    fn padded_with(&self, missing: i128) -> [i128; 3] {
+        [self.0.to_i128(), self.1.to_i128(), missing]
     }
 }
 
 impl<X: Integer, Y: Integer, Z: Integer> Extent for (X, Y, Z) {
-    fn extent(&self) -> [i128; 3] {
+    fn padded_with(&self, _: i128) -> [i128; 3] {
         [self.0.to_i128(), self.1.to_i128(), self.2.to_i128()]
     }
 }
@@ -169,12 +170,12 @@ impl Launch {
     }
 
     pub fn grid(mut self, grid: impl Extent) -> Self {
-        self.0.grid = grid.extent();
+        self.0.grid = grid.padded_with(1);
         self
     }
 
     pub fn block(mut self, block: impl Extent) -> Self {
-        self.0.block = block.extent();
+        self.0.block = block.padded_with(1);
         self
     }
 

@@ -42,6 +42,7 @@ pub use grid::blocks;
 pub use half::{bf16, f16};
 pub use image::Image;
 pub use insight::{Bench, Comparison, Inspection, bench, compare, inspect};
+pub use insight::{Cause, Trace, trace};
 pub use launch::{Kernel, compile, kernel};
 pub use module::Module;
 pub use plot::Plot;

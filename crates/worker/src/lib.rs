@@ -5,6 +5,7 @@
 
 mod client;
 mod server;
+mod traces;
 
 use client::KernelProcess;
 use std::io;

@@ -71,6 +71,15 @@ impl Server {
                 self.answer(|context| context.set_limit(limit, value).map(done))
             }
             Request::Measure => self.answer(|context| context.measure().map(|it| Reply::Measured(it.into()))),
+            Request::KeepTrace => self.answer(|context| context.keep_trace().map(Reply::Trace)),
+            Request::AskTrace(id, question) => {
+                self.link.stop_hurrying();
+                self.answer(|context| crate::traces::answer(context, id, question))
+            }
+            Request::ForgetTrace(id) => {
+                self.context.forget_trace(id);
+                Ok(())
+            }
             Request::BeginTrial(purpose) => {
                 self.link.stop_hurrying();
                 if self.attempt(|context| context.begin_trial(purpose)).is_some() {

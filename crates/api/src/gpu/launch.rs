@@ -73,6 +73,7 @@ impl Follower {
         if self.context.has_lost_track() {
             self.find_unseen_allocations(launch);
         }
+        self.context.debug(submission)?;
         Ok(self.context.rehearse(submission, Some(request.restarted.id()).filter(|event| event.0 != 0))?)
     }
 
@@ -100,6 +101,7 @@ impl Follower {
             None => self.follow_launch(&request.launch, request.stream),
         }
         Ok(match self.context.interest(submission.site, launch.kernel) {
+            _ if self.context.is_debugging() => ASK_ALWAYS,
             // Asking takes longer than a launch, so a site is given up once it could not be rehearsed.
             _ if rehearsal.is_none() && self.context.check() != Check::On => ASK_NEVER,
             Interest::None => ASK_NEVER,

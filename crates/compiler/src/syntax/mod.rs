@@ -3,6 +3,7 @@
 mod braces;
 pub(crate) mod brackets;
 pub(crate) mod conditions;
+mod device_code;
 pub(crate) mod directives;
 pub(crate) mod entities;
 mod formats;
@@ -17,6 +18,7 @@ mod statics;
 mod tests;
 
 pub use braces::{closing_brace, has_main};
+pub use device_code::device_code;
 
 use crate::Diagnostic;
 use directives::{Context, Environment, Imposed, Include, Preprocessed};

@@ -1,4 +1,4 @@
-//! The launches of an `inspect` or a `bench`, and undoing them.
+//! The launches of an `inspect`, a `bench` or a `trace`, and undoing them.
 //!
 //! Each launch is profiled on a copy of the memory. It runs on the device only once something follows that could
 //! depend on its results, or it is to be timed, and whatever it may write is backed up first.
@@ -7,6 +7,7 @@ mod backups;
 mod script;
 mod stopwatch;
 mod tally;
+mod tracing;
 
 use crate::device::{Device, MemoryAccess, Result};
 use crate::initialised::GpuMemory;
@@ -52,6 +53,8 @@ pub struct Trial {
     tally: Tally,
     /// Present if the launches are to be timed.
     script: Option<Script>,
+    /// Present if they are to be traced, and not profiled.
+    tracing: Option<tracing::Tracing>,
     put_off: Vec<Release>,
     /// The first, since the closure may have ignored it.
     error: Option<DeviceError>,
@@ -98,6 +101,7 @@ impl<D: Device + ?Sized> Context<D> {
             copy: None,
             tally: Tally::default(),
             script: is_timed.then(Script::default),
+            tracing: (purpose == Purpose::Trace).then(tracing::Tracing::new),
             put_off: Vec::new(),
             error: None,
             caveats: Vec::new(),
@@ -126,7 +130,12 @@ impl<D: Device + ?Sized> Context<D> {
 
     pub(crate) fn start_in_trial(&mut self, submission: &Submission) -> Result<()> {
         self.with_trial(|context, trial| {
+            let recorded = context.update_recording(trial);
             let prepared = match &submission.command {
+                _ if recorded.is_err() => recorded,
+                Command::Launch(launch) if trial.tracing.is_some() => {
+                    context.trace_launch(trial, submission, launch)
+                }
                 Command::Launch(launch) => context.try_launch(trial, submission, launch),
                 Command::Record(_) | Command::Await(_) if trial.script.is_none() => Ok(()),
                 command => (context.catch_up(trial)).and_then(|()| {
@@ -136,6 +145,7 @@ impl<D: Device + ?Sized> Context<D> {
             prepared.inspect_err(|error| _ = trial.error.get_or_insert_with(|| error.clone()))?;
             if !matches!(submission.command, Command::Launch(_)) {
                 context.start_now(submission)?;
+                trial.tracing.iter_mut().for_each(|tracing| tracing.add(&submission.command));
                 trial.script.iter_mut().for_each(|script| script.add(submission, &context.allocations));
             }
             Ok(())

@@ -10,7 +10,7 @@ mod streams;
 mod values;
 mod waiting;
 
-pub use names::{element_name, thread_name};
+pub use names::{block_name, element_name, index_text, thread_name};
 
 use crate::Language;
 use warpbook_model::host_bug::HostLabel;

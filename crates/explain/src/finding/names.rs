@@ -14,7 +14,7 @@ pub fn verb(action: Action) -> &'static str {
 }
 
 /// An index with only as many dimensions as the size has.
-fn index_text(index: Dim3, size: Option<Dim3>) -> String {
+pub fn index_text(index: Dim3, size: Option<Dim3>) -> String {
     match size.map(|size| (size.y, size.z)) {
         Some((1, 1)) => index.x.to_string(),
         Some((_, 1)) => format!("({}, {})", index.x, index.y),

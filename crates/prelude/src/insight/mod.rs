@@ -3,8 +3,10 @@
 mod bench;
 mod compare;
 mod inspect;
+mod trace;
 pub(crate) mod trial;
 
 pub use bench::{Bench, bench};
 pub use compare::{Comparison, compare};
 pub use inspect::{Inspection, inspect};
+pub use trace::{Cause, Trace, trace};

@@ -8,7 +8,7 @@ use warpbook_ipc::cell::Epoch;
 use warpbook_ipc::device::{Reply, Request};
 use warpbook_model::trial::{Labelled, Purpose};
 
-/// What the closure given to `inspect` or `bench` may return.
+/// What the closure given to `inspect`, `bench` or `trace` may return.
 #[diagnostic::on_unimplemented(
     message = "the closure must return `()` or a `Result<_, CudaError>`, not `{Self}`",
     note = "end it with a launch, with `Ok(())` or with a `;`"
@@ -67,24 +67,43 @@ impl Drop for Open {
     }
 }
 
+/// Makes a request that the worker drops by itself when the cell is interrupted, as it does a trial.
+pub(super) fn interruptibly<T>(ask: impl FnOnce() -> T) -> T {
+    let before = std::mem::replace(&mut *state(), State::Open);
+    let reply = ask();
+    *state() = before;
+    reply
+}
+
+/// Gives the worker's reply to `request`, which is made after the launches and before they are undone.
 #[track_caller]
-pub(super) fn run<R: Launched>(
+pub(super) fn run_and_ask<R: Launched>(
     purpose: Purpose,
     launches: impl FnOnce() -> R,
-) -> Result<Labelled, CudaError> {
+    request: &Request,
+) -> Result<(Reply, Epoch), CudaError> {
     let open = attempt(|| {
         connection::with(|device| device.ask(&Request::BeginTrial(purpose)).map(|_| device.epoch)).map(Open)
     })?;
     *state() = State::Open;
     launches().into_result()?;
-    let measurement = attempt(|| {
+    attempt(|| {
         connection::with(|device| {
             device.owns(open.0, &format!("what `{}` had seen", purpose.name()))?;
-            match device.ask(&Request::Measure)? {
-                Reply::Measured(measurement) => Ok(measurement),
-                other => Err(notebook::unexpected(&other)),
-            }
+            Ok((device.ask(request)?, open.0))
         })
-    })?;
-    Ok(Labelled { label: None, bytes: None, operations: None, measurement })
+    })
+}
+
+#[track_caller]
+pub(super) fn run<R: Launched>(
+    purpose: Purpose,
+    launches: impl FnOnce() -> R,
+) -> Result<Labelled, CudaError> {
+    match run_and_ask(purpose, launches, &Request::Measure)? {
+        (Reply::Measured(measurement), _) => {
+            Ok(Labelled { label: None, bytes: None, operations: None, measurement })
+        }
+        (other, _) => attempt(|| Err(notebook::unexpected(&other))),
+    }
 }
