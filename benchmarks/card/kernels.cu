@@ -50,6 +50,11 @@ INSTRUCTION(double_division, double, v = a / v)
 INSTRUCTION(double_root, double, v = sqrt(v))
 INSTRUCTION(integer_division, unsigned, v = a / v)
 INSTRUCTION(long_division, u64, v = (a << 40) / v)
+INSTRUCTION(bit_count, unsigned, v = __popc(v))
+INSTRUCTION(half_to_single, float, v = __half2float(__ushort_as_half(__float_as_uint(v))))
+INSTRUCTION(integer_to_single, float, v = __float_as_int(v))
+INSTRUCTION(vote, unsigned, v = __ballot_sync(~0u, v > a))
+INSTRUCTION(warp_sum, unsigned, v = __reduce_add_sync(~0u, v ^ a))
 INSTRUCTION(barrier, unsigned, __syncthreads())
 
 template <int SUMS> __device__ void multiply(float* data, int rounds) {
@@ -101,44 +106,88 @@ KERNEL chase_atomic(unsigned* next, int rounds) {
     next[1] = index;
 }
 
-// The lanes of a warp read 32 different words among the first mask + 1.
-KERNEL read_constant(unsigned* out, unsigned mask, int rounds) {
-    unsigned sum = 0, at = mix(THREAD / 32) + threadIdx.x * 37;
-    ROUNDS UNROLLED(16) sum += ZEROS[(at += 1237) & mask];
+// The next of a thread's random numbers, below 2 to the power of `bits`.
+__device__ __forceinline__ unsigned draw(unsigned& state, unsigned bits) {
+    return __funnelshift_l(state = state * 1664525u + 1013904223u, 0, bits);
+}
+
+// Each `together` lanes read one random word.
+KERNEL read_constant(unsigned* out, unsigned bits, unsigned together, int rounds) {
+    unsigned sum = 0, state = mix(THREAD / together);
+    ROUNDS UNROLLED(16) sum += ZEROS[draw(state, bits)];
     if (sum) *out = sum;
 }
 
-// Each warp goes to a random line, from which its lanes are `stride` words apart.
-#define PLACE(salt) ((mix(THREAD / 32 * 4099 + round) + salt * 40503u) * 32 + threadIdx.x % 32 * stride & mask)
+// Each `together` lanes go to one random line of 128 bytes, in which they are `stride` words apart.
+#define IN_LINES(NAME, T, ACCESS)                                                               \
+    KERNEL NAME##_lines(T* data, unsigned bits, unsigned together, unsigned stride, int rounds) { \
+        unsigned sum = 0, state = mix(THREAD / together);                                       \
+        T* own = data + threadIdx.x % together * stride;                                        \
+        ROUNDS UNROLLED(16) {                                                                   \
+            T* at = own + 32 * draw(state, bits);                                               \
+            ACCESS;                                                                             \
+        }                                                                                       \
+        if (sum == 12345) *data = sum;                                                          \
+    }
+IN_LINES(read, unsigned, sum += __ldcg(at))
+IN_LINES(write, unsigned, *at = state)
+IN_LINES(add, unsigned, atomicAdd(at, state))
+IN_LINES(add_float, float, atomicAdd(at, 1.0f))
 
-KERNEL read_strided(const unsigned* data, unsigned* out, unsigned mask, unsigned stride, int rounds) {
-    unsigned sum = 0;
-    ROUNDS UNROLLED(16) sum += data[PLACE(u)];
-    if (sum == 12345) *out = sum;
+// Each lane adds to a random element.
+#define IN_TABLE(NAME, T, VALUE)                                                \
+    KERNEL NAME##_global(T* data, unsigned bits, int rounds) {                  \
+        unsigned state = mix(THREAD);                                           \
+        ROUNDS UNROLLED(16) atomicAdd(&data[draw(state, bits)], VALUE);         \
+    }                                                                           \
+    KERNEL NAME##_shared(T* out, unsigned bits, unsigned stride, int rounds) {  \
+        __shared__ T sums[4096];                                                \
+        unsigned state = mix(stride ? THREAD / 32 : THREAD);                    \
+        for (int i = threadIdx.x; i < 4096; i += blockDim.x) sums[i] = 0;       \
+        __syncthreads();                                                        \
+        T* own = sums + threadIdx.x % 32 * stride;                              \
+        ROUNDS UNROLLED(16) atomicAdd(&own[draw(state, bits)], VALUE);          \
+        __syncthreads();                                                        \
+        out[threadIdx.x] = sums[threadIdx.x];                                   \
+    }
+IN_TABLE(count, unsigned, 1u)
+IN_TABLE(add, unsigned, state)
+IN_TABLE(add_float, float, 1.0f)
+IN_TABLE(add_double, double, 1.0)
+
+__device__ unsigned fold(unsigned short v) { return v; }
+__device__ unsigned fold(unsigned v) { return v; }
+__device__ unsigned fold(uint2 v) { return v.x ^ v.y; }
+__device__ unsigned fold(uint4 v) { return v.x ^ v.y ^ v.z ^ v.w; }
+
+// Each `together` lanes read one element of a small array, `stride` after that of the lanes before them.
+#define NEARBY(NAME, T, ARRAY)                                                             \
+    KERNEL NAME(T* data, unsigned together, unsigned stride, unsigned zero, int rounds) {  \
+        __shared__ T tile[8192 / sizeof(T)];                                               \
+        if (zero) tile[threadIdx.x] = data[threadIdx.x];                                   \
+        __syncthreads();                                                                   \
+        unsigned sum = 0, index = threadIdx.x % 32 / together * stride;                    \
+        ROUNDS {                                                                           \
+            UNROLLED(16) sum += fold((ARRAY + index)[u * 128 / sizeof(T)]);                \
+            index += zero;                                                                 \
+        }                                                                                  \
+        if (sum == 12345) *(unsigned*)data = sum;                                          \
+    }
+NEARBY(read_l1_2, unsigned short, data)
+NEARBY(read_l1_4, unsigned, data)
+NEARBY(read_l1_8, uint2, data)
+NEARBY(read_l1_16, uint4, data)
+NEARBY(read_shared_4, unsigned, tile)
+NEARBY(read_shared_8, uint2, tile)
+NEARBY(read_shared_16, uint4, tile)
+
+KERNEL read_once(const uint4* data, unsigned* out) {
+    if (fold(data[THREAD]) + fold(data[THREAD + THREADS]) == 12345) *out = 1;
 }
 
-KERNEL write_strided(unsigned* data, unsigned*, unsigned mask, unsigned stride, int rounds) {
-    ROUNDS UNROLLED(16) data[PLACE(u)] = round;
-}
+KERNEL write_once(uint4* to) { to[THREAD] = to[THREAD + THREADS] = make_uint4(1, 2, 3, 4); }
 
-KERNEL add_strided(unsigned* data, unsigned*, unsigned mask, unsigned stride, int rounds) {
-    ROUNDS UNROLLED(16) atomicAdd(&data[PLACE(u)], threadIdx.x);
-}
-
-KERNEL add_floats_strided(float* data, unsigned*, unsigned mask, unsigned stride, int rounds) {
-    ROUNDS UNROLLED(16) atomicAdd(&data[PLACE(u)], 1.0f);
-}
-
-template <class T> __device__ void add_shared(T* out, unsigned stride, int rounds) {
-    __shared__ T sums[2048];
-    for (int i = threadIdx.x; i < 2048; i += blockDim.x) sums[i] = 0;
-    __syncthreads();
-    ROUNDS UNROLLED(16) atomicAdd(&sums[(threadIdx.x / 32 * 32 + threadIdx.x % 32 * stride + u) % 2048], T(threadIdx.x));
-    __syncthreads();
-    out[threadIdx.x] = sums[threadIdx.x];
-}
-KERNEL add_shared_integers(unsigned* out, unsigned stride, int rounds) { add_shared(out, stride, rounds); }
-KERNEL add_shared_floats(float* out, unsigned stride, int rounds) { add_shared(out, stride, rounds); }
+KERNEL copy_word(const unsigned* from, unsigned* to) { to[THREAD] = from[THREAD]; }
 
 KERNEL read_all(const uint4* data, unsigned* out, unsigned count, int rounds) {
     unsigned sum = 0;
