@@ -54,7 +54,9 @@ def launches(card: Card) -> None:
     card.once("nothing", "nothing", 1, 1)
     card.once("copy_word", "copy_word", 1, 32, card.data, card.data[1024:])
     for threads, shared in product((32, 128, 256, 512, 1024), (0, 200 << 10)):
-        card.once(f"1000_blocks_each {threads} {shared}", "nothing", 1000 * card.multiprocessors, threads, shared=shared)
+        card.once(
+            f"1000_blocks_each {threads} {shared}", "nothing", 1000 * card.multiprocessors, threads, shared=shared
+        )
 
 
 def instructions(card: Card) -> None:
@@ -79,7 +81,9 @@ def latencies(card: Card) -> None:
         following[cp.asarray(order)] = cp.asarray(np.roll(order, -1))
         for lanes in (1, 32) if kib in (4 << 10, 1 << 19) else (1,):
             starts = cp.asarray(order[np.linspace(0, len(order) - 1, lanes * card.multiprocessors).astype(int)])
-            card.step(f"chase {kib} {lanes}", "chase_global", card.multiprocessors, lanes, following, starts, rounds=128)
+            card.step(
+                f"chase {kib} {lanes}", "chase_global", card.multiprocessors, lanes, following, starts, rounds=128
+            )
 
 
 def on_chip(card: Card) -> None:
@@ -103,7 +107,9 @@ def off_chip(card: Card) -> None:
             launch = (f"{kind}_lines", blocks, 1024, card.data, bits, together, stride)
             card.step(f"{kind}_lines {place} {together} {stride}", *launch, rounds=4)
     for kind, bits in product(("add", "add_float"), (0, 1, 2, 3, 5, 7, 9)):
-        card.step(f"{kind}_lines hot {bits}", f"{kind}_lines", card.multiprocessors, 256, card.data, bits, 32, 1, rounds=2)
+        card.step(
+            f"{kind}_lines hot {bits}", f"{kind}_lines", card.multiprocessors, 256, card.data, bits, 32, 1, rounds=2
+        )
     for kind, bits in product(("add", "add_float", "add_double"), (0, 3, 5, 6, 7, 8, 10, 12, 14, 16)):
         card.step(f"{kind}_global {bits}", f"{kind}_global", card.multiprocessors, 128, card.data, bits, rounds=1)
     card.data.fill(0)

@@ -20,6 +20,9 @@ pub struct Arguments {
     /// Writes the notebook there, with its outputs
     #[arg(long, short, value_name = "OUT.ipynb")]
     output: Option<PathBuf>,
+    /// Reports on each kernel of a program, as `inspect` does, and gives its timeline
+    #[arg(long, alias = "profile")]
+    inspect: bool,
     /// Traces a program's first launch of this kernel. The notebook that `--output` writes has the viewer
     #[arg(long, value_name = "KERNEL")]
     trace: Option<String>,
@@ -135,12 +138,14 @@ fn run_program(
     file: &Path,
     output: Option<&Path>,
     trace: Option<TraceRequest>,
+    is_profiled: bool,
     workspace: Workspace,
 ) -> Result<ExitCode> {
     let source = format!("%%cuda\n{}", crate::notebook::read_text(file)?);
     let (mut cell, mut status) = (Cell::new(Kind::Code, source, Default::default()), 0);
     let mut session = Session::start(workspace.without_rust())?;
     session.trace_next_program(trace);
+    session.profile_next_program(is_profiled);
     // The error has been printed, and the status says the rest.
     let _ = record(&mut cell, 1, Stream::Stderr, |recorder| {
         let result;
@@ -163,8 +168,12 @@ pub fn run(arguments: Arguments, workspace: Workspace) -> Result<ExitCode> {
     }
     let trace = arguments.trace.map(|kernel| TraceRequest { kernel, block: arguments.trace_block });
     if has_extension(&arguments.file, "cu") {
-        return run_program(&arguments.file, output.as_deref(), trace, workspace);
+        return run_program(&arguments.file, output.as_deref(), trace, arguments.inspect, workspace);
     }
+    anyhow::ensure!(
+        !arguments.inspect,
+        "`--inspect` is for a `.cu` file. In a notebook, call `inspect(|| launch)`"
+    );
     anyhow::ensure!(trace.is_none(), "`--trace` is for a `.cu` file. In a notebook, call `trace(|| launch)`");
     let mut notebook = Notebook::read(&arguments.file)?;
     if has_extension(&arguments.file, "md") && Lesson::is_source(&notebook) {

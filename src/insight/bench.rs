@@ -1,59 +1,75 @@
 //! What a `bench` shows.
 
+use super::estimate;
 use super::inspection::{caveats, totals};
 use super::page::{Entry, Page, Tone};
 use super::peak::Peak;
+use crate::explain::Sources;
 use crate::output::Bundle;
-use warpbook_charts::wording::{counted, number};
+use warpbook_charts::wording::{counted, duration, number, rounded};
 use warpbook_model::profile::SECTOR_BYTES;
 use warpbook_model::trial::{Labelled, Timing};
 
-pub const NO_GPU_TIME: &str = "There is no GPU time: these are counts from the simulator.";
-
-/// The unit that suits a time, and how many of it make a millisecond.
-pub fn unit(milliseconds: f64) -> (&'static str, f64) {
-    match milliseconds {
-        ..1.0 => ("µs", 1e3),
-        ..1000.0 => ("ms", 1.0),
-        _ => ("s", 1e-3),
-    }
-}
+pub const NO_GPU_TIME: &str =
+    "There is no GPU time: the times are estimates, and the counts are the simulator's.";
 
 pub fn time(milliseconds: f64) -> String {
-    let (name, scale) = unit(milliseconds);
-    format!("{} {name}", number(milliseconds * scale, 3))
+    duration(1e3 * milliseconds, 3)
 }
 
 pub fn percent(part: f64, whole: f64) -> String {
     format!("{}%", number(100.0 * part / whole, 2))
 }
 
-pub fn bench_bundle(result: &Labelled) -> Bundle {
-    let mut page = Page::default();
-    match &result.measurement.timing {
+pub fn bench_bundle(result: &Labelled, sources: &Sources) -> Bundle {
+    let (mut page, measurement) = (Page::default(), &result.measurement);
+    match &measurement.timing {
         Some(timing) => timed(&mut page, result, timing),
-        None => {
-            page.heading(&result.name());
-            page.paragraph(Tone::Plain, NO_GPU_TIME);
-            let counts = result.measurement.counts();
-            let mut rows = totals(&result.measurement);
-            let moved = ((counts.global_load_sectors + counts.global_store_sectors) * SECTOR_BYTES) as f64;
-            if let Some(bytes) = result.bytes {
-                let text =
-                    format!("{} requested in sectors, for the {} needed", number(moved, 4), number(bytes, 4));
-                rows.push(vec![Entry::prose("bytes"), Entry::prose(text)]);
-            }
-            if let (Some(operations), Some(bytes @ 1.0..)) = (result.operations, result.bytes) {
-                rows.push(vec![
-                    Entry::prose("operations a byte"),
-                    Entry::prose(number(operations / bytes, 3)),
-                ]);
-            }
-            page.table(&["", ""], &rows);
-        }
+        None => page.heading(&result.name()),
     }
-    caveats(&result.measurement).iter().for_each(|caveat| page.paragraph(Tone::Bad, caveat));
+    estimate::total(&mut page, measurement);
+    if let Some(slowest) = measurement.slowest() {
+        if measurement.kernels.len() > 1 {
+            page.paragraph(Tone::Plain, &format!("`{}` takes longest.", slowest.profile.kernel));
+        }
+        estimate::headline(&mut page, slowest, measurement.timing.as_ref().map(|_| "What limits it"));
+        estimate::units(&mut page, &slowest.estimate);
+        estimate::costliest_lines(&mut page, &slowest.estimate, sources);
+    }
+    if measurement.timing.is_none() {
+        counted_work(&mut page, result);
+    }
+    caveats(measurement).iter().for_each(|caveat| page.paragraph(Tone::Bad, caveat));
     page.into_bundle()
+}
+
+/// Billions in a second, by the estimate.
+pub fn estimated_rate(result: &Labelled, amount: Option<f64>) -> Option<f64> {
+    Some(amount? / result.measurement.estimated_microseconds? / 1e3)
+}
+
+fn counted_work(page: &mut Page, result: &Labelled) {
+    let counts = result.measurement.counts();
+    let moved = ((counts.global_load_sectors + counts.global_store_sectors) * SECTOR_BYTES) as f64;
+    let needed =
+        |bytes| format!("{} requested in sectors, for the {} needed", number(moved, 4), number(bytes, 4));
+    let rate = |amount, unit| {
+        Some(format!("about {} {unit} (estimated)", rounded(estimated_rate(result, amount)?, 2)))
+    };
+    let intensity = result.operations.zip(result.bytes.filter(|&bytes| bytes >= 1.0));
+    let rows = [
+        ("bytes", result.bytes.map(needed)),
+        ("operations a byte", intensity.map(|(operations, bytes)| number(operations / bytes, 3))),
+        ("memory", rate(result.bytes, "GB/s")),
+        ("arithmetic", rate(result.operations, "GFLOP/s")),
+    ];
+    page.table(&["", ""], &totals(&result.measurement).into_iter().chain(named(rows)).collect::<Vec<_>>());
+    page.paragraph(Tone::Quiet, NO_GPU_TIME);
+}
+
+/// The rows that have a text.
+fn named<const N: usize>(rows: [(&str, Option<String>); N]) -> impl Iterator<Item = Vec<Entry>> {
+    rows.into_iter().filter_map(|(name, text)| Some(vec![Entry::prose(name), Entry::prose(text?)]))
 }
 
 fn timed(page: &mut Page, result: &Labelled, timing: &Timing) {
@@ -75,8 +91,7 @@ fn timed(page: &mut Page, result: &Labelled, timing: &Timing) {
         ),
         ("device", Some(device.name.clone())),
     ];
-    let row = |(name, text): (&str, Option<String>)| Some(vec![Entry::prose(name), Entry::prose(text?)]);
-    page.table(&["", ""], &rows.into_iter().filter_map(row).collect::<Vec<_>>());
+    page.table(&["", ""], &named(rows).collect::<Vec<_>>());
     if result.bytes.is_some_and(|bytes| bytes <= device.l2_cache.into()) {
         let size = device.l2_cache >> 20;
         let note = format!(

@@ -1,25 +1,23 @@
-//! What a `compare` shows: bars or a roofline, and then a table. Times are compared where there are any.
+//! What a `compare` shows: bars or a roofline, and then a table. Where nothing was measured, estimates are compared.
 
-use super::bench::{NO_GPU_TIME, percent, time, unit};
+use super::bench::{NO_GPU_TIME, estimated_rate, percent, time};
 use super::inspection::{caveats, constant_loads};
 use super::page::{Entry, Page, Tone};
 use super::peak::Peak;
 use crate::output::Bundle;
-use warpbook_charts::wording::{count, number};
+use warpbook_charts::wording::{count, duration, number, rounded, significant, time_unit};
+use warpbook_explain::estimate::card_name;
 use warpbook_model::plot::{Axis, Body, Figure, Sample, Series, Style};
 use warpbook_model::trial::{Comparison, Labelled, Measurement};
 
 type Cost = (&'static str, fn(&Measurement) -> u64);
 
-/// The counts that stand in for time.
-const COSTS: [Cost; 5] = [
+const COUNTS: [Cost; 8] = [
     ("global sectors", |run| run.counts().global_load_sectors + run.counts().global_store_sectors),
     ("shared passes", |run| run.counts().shared_load_wavefronts + run.counts().shared_store_wavefronts),
     ("constant passes", |run| constant_loads(run).1),
     ("instructions", |run| run.counts().instructions),
     ("atomics", |run| run.counts().atomics),
-];
-const CAUSES: [Cost; 3] = [
     ("bank conflicts", |run| run.counts().shared_load_conflicts + run.counts().shared_store_conflicts),
     ("divergent branches", |run| run.counts().divergent_branches),
     ("barriers", |run| run.counts().barriers),
@@ -34,22 +32,23 @@ pub fn comparison_bundles(comparison: &Comparison) -> Result<Vec<Bundle>, String
     }
     if ![0, results.len()].contains(&times.len()) {
         return Err(
-            "`compare` cannot set GPU times beside the simulator's counts. Run them on one device".into()
+            "`compare` cannot set measured times beside estimates. Use `bench` for all, or `inspect` for all"
+                .into(),
         );
     }
-    let mut figure = match (comparison.as_roofline, times.is_empty()) {
-        (true, _) => roofline(results)?,
-        (false, true) => count_bars(results),
-        (false, false) => time_bars(results, &times),
-    };
+    let card = results.iter().find_map(|result| Some(&*result.measurement.slowest()?.estimate.card));
+    let estimated_for = card.filter(|_| times.is_empty());
+    let mut figure =
+        if comparison.as_roofline { roofline(results, estimated_for)? } else { bars(results, estimated_for) };
     if let Some(title) = &comparison.title {
         figure.title = title.clone();
     }
 
     let mut page = Page::default();
     if times.is_empty() {
-        page.paragraph(Tone::Plain, NO_GPU_TIME);
+        estimate_table(&mut page, results);
         count_table(&mut page, results);
+        page.paragraph(Tone::Quiet, NO_GPU_TIME);
     } else {
         time_table(&mut page, results, &times);
     }
@@ -61,44 +60,30 @@ pub fn comparison_bundles(comparison: &Comparison) -> Result<Vec<Bundle>, String
     Ok(vec![warpbook_charts::draw(&figure)?.into(), page.into_bundle()])
 }
 
-fn bars(results: &[Labelled], title: String, label: &str, samples: Vec<Sample>) -> Figure {
-    let body = Body::Bars { labels: results.iter().map(Labelled::name).collect(), samples };
-    Figure { title, y: Axis { label: label.into(), log: false }, ..Figure::new(body) }
+/// Measured, or else estimated.
+fn microseconds(result: &Labelled) -> f64 {
+    result
+        .median_ms()
+        .map(|time| 1e3 * time)
+        .or(result.measurement.estimated_microseconds)
+        .unwrap_or(f64::NAN)
 }
 
-fn time_bars(results: &[Labelled], times: &[f64]) -> Figure {
-    let (name, scale) = unit(times.iter().copied().fold(0.0, f64::max));
-    let sample = Sample { name: String::new(), values: times.iter().map(|time| time * scale).collect() };
-    let title = format!("Time on the {}", results[0].measurement.device.name);
-    bars(results, title, &format!("median time ({name})"), vec![sample])
-}
-
-fn count_bars(results: &[Labelled]) -> Figure {
-    let of = |(name, cost): &Cost| (*name, results.iter().map(|r| cost(&r.measurement)).collect::<Vec<_>>());
-    let mut differing: Vec<_> =
-        COSTS.iter().map(of).filter(|(_, all)| all.iter().any(|one| *one != all[0])).collect();
-    if differing.is_empty() {
-        differing.push(of(&COSTS[0]));
-    }
-    let title = "Counts from the simulator (no GPU time)".to_owned();
-    if let [(name, all)] = &differing[..] {
-        let sample = Sample { name: String::new(), values: all.iter().map(|&one| one as f64).collect() };
-        return bars(results, title, name, vec![sample]);
-    }
-    let share = |(name, all): &(&str, Vec<u64>)| {
-        let most = all.iter().copied().max().unwrap_or(1) as f64;
-        Sample {
-            name: (*name).into(),
-            values: all.iter().map(|&one| (1e3 * one as f64 / most).round() / 10.0).collect(),
-        }
+fn bars(results: &[Labelled], estimated_for: Option<&str>) -> Figure {
+    let (unit, scale) = time_unit(results.iter().map(microseconds).fold(0.0, f64::max));
+    let (title, label, digits) = match estimated_for {
+        Some(card) => (format!("Estimated time on {}", card_name(card)), "estimated time", 2),
+        None => (format!("Time on the {}", results[0].measurement.device.name), "median time", 6),
     };
-    bars(results, title, "% of the largest", differing.iter().map(share).collect())
+    let value = |result| significant(microseconds(result) * scale, digits);
+    let samples = vec![Sample { name: String::new(), values: results.iter().map(value).collect() }];
+    let body = Body::Bars { labels: results.iter().map(Labelled::name).collect(), samples };
+    Figure { title, y: Axis { label: format!("{label} ({unit})"), log: false }, ..Figure::new(body) }
 }
 
-/// With no time, each point is put on the roof: the most that its intensity allows.
-fn roofline(results: &[Labelled]) -> Result<Figure, String> {
-    let (device, is_timed) = (&results[0].measurement.device, results[0].median_ms().is_some());
-    let peak = if is_timed { Peak::of(device) } else { Some(Peak::H100) };
+fn roofline(results: &[Labelled], estimated_for: Option<&str>) -> Result<Figure, String> {
+    let device = &results[0].measurement.device;
+    let peak = estimated_for.map_or(Peak::of(device), Peak::of_card);
     let peak =
         peak.ok_or_else(|| format!("the {} does not tell its clocks, so it has no roof", device.name))?;
     let intensity = |result: &Labelled| match (result.operations, result.bytes) {
@@ -109,22 +94,17 @@ fn roofline(results: &[Labelled]) -> Result<Figure, String> {
         )),
     };
     let across = results.iter().map(intensity).collect::<Result<Vec<_>, _>>()?;
-    let (title, label, scale) = match is_timed {
-        true => (format!("Roofline of the {}", device.name), "GFLOP/s", 1.0),
-        false => (
-            "The most that each could reach on an H100 (no GPU time)".into(),
-            "% of peak arithmetic",
-            100.0 / peak.gflop_per_s,
-        ),
+    let (title, label) = match estimated_for {
+        Some(card) => (format!("Roofline of {}, with estimated times", card_name(card)), "estimated GFLOP/s"),
+        None => (format!("Roofline of the {}", device.name), "GFLOP/s"),
     };
-    let up =
-        results.iter().zip(&across).map(|(result, &x)| result.gflop_per_s().unwrap_or(peak.roof(x)) * scale);
+    let up = results.iter().map(|result| result.operations.unwrap_or(f64::NAN) / microseconds(result) / 1e3);
     let mut points = Series::new(Style::Points, Some(across.iter().copied().collect()), up.collect());
     points.labels = results.iter().map(Labelled::name).collect();
 
     let (least, most) = across.iter().fold((peak.ridge(), peak.ridge()), |(a, b), &x| (x.min(a), x.max(b)));
     let corners = [least / 4.0, peak.ridge(), most * 8.0];
-    let heights = corners.iter().map(|&x| peak.roof(x) * scale).collect();
+    let heights = corners.iter().map(|&x| peak.roof(x)).collect();
     let mut roof = Series::new(Style::Reference, Some(corners.into_iter().collect()), heights);
     roof.name = format!("{} GB/s, then {} GFLOP/s", number(peak.gb_per_s, 3), number(peak.gflop_per_s, 3));
     let axis = |label: &str| Axis { label: label.into(), log: true };
@@ -150,15 +130,44 @@ fn time_table(page: &mut Page, results: &[Labelled], times: &[f64]) {
             ]);
         }
         let numbers = texts.into_iter().map(|text| Entry::number(text.unwrap_or_default()));
-        std::iter::once(Entry::prose(result.name())).chain(numbers).collect()
+        let limit = result.measurement.slowest().map(|_| Entry::prose(&result.measurement.bottleneck));
+        std::iter::once(Entry::prose(result.name())).chain(numbers).chain(limit).collect()
     };
-    let head = ["", "median", "spread", "speed-up", "GB/s", "of peak", "GFLOP/s", "of peak"];
+    let head = [
+        "",
+        "median",
+        "spread",
+        "speed-up",
+        "GB/s",
+        "of peak",
+        "GFLOP/s",
+        "of peak",
+        "what limits it (estimated)",
+    ];
     page.table(&head, &results.iter().zip(times).map(row).collect::<Vec<_>>());
+}
+
+fn estimate_table(page: &mut Page, results: &[Labelled]) {
+    let row = |result: &Labelled| {
+        let rate = |amount| {
+            Entry::number(estimated_rate(result, amount).map(|it| rounded(it, 2)).unwrap_or_default())
+        };
+        vec![
+            Entry::prose(result.name()),
+            Entry::number(duration(microseconds(result), 2)),
+            Entry::number(format!("{}×", rounded(microseconds(&results[0]) / microseconds(result), 2))),
+            rate(result.bytes),
+            rate(result.operations),
+            Entry::prose(&result.measurement.bottleneck),
+        ]
+    };
+    let head = ["", "estimated\ntime", "speed-up", "estimated\nGB/s", "estimated\nGFLOP/s", "what limits it"];
+    page.table(&head, &results.iter().map(row).collect::<Vec<_>>());
 }
 
 fn count_table(page: &mut Page, results: &[Labelled]) {
     let is_used = |(_, cost): &&Cost| results.iter().any(|result| cost(&result.measurement) > 0);
-    let columns: Vec<_> = COSTS.iter().chain(&CAUSES).filter(is_used).collect();
+    let columns: Vec<_> = COUNTS.iter().filter(is_used).collect();
     let row = |result: &Labelled| {
         let numbers =
             columns.iter().map(|(_, cost)| Entry::number(count(cost(&result.measurement) as usize)));

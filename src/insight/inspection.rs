@@ -1,5 +1,6 @@
-//! What an `inspect` shows: for each kernel its verdicts and the cost of each line, and then its pictures.
+//! What an `inspect` shows: for each kernel its estimated time, its verdicts and the cost of each line, and then its pictures.
 
+use super::estimate::{self, LEAST_SHARE, is_fault, whole_percent};
 use super::page::{Entry, Page, Tone};
 use super::verdicts::{Verdict, is_divergent, is_wasteful, per_request, verdicts};
 use crate::explain::{Sources, Span};
@@ -19,9 +20,20 @@ const LONGEST_GAP: usize = 6;
 
 /// The report comes first. The error is a sentence for the learner.
 pub fn inspection_bundles(result: &Labelled, sources: &Sources) -> Result<Vec<Bundle>, String> {
-    let (mut page, mut pictures) = (Page::default(), Vec::new());
     let label = result.label.as_ref().map(|label| format!("{label}: ")).unwrap_or_default();
-    for (index, launches) in result.measurement.kernels.iter().enumerate() {
+    report(&result.measurement, &label, &|_| None, sources)
+}
+
+/// `measured` gives the sentence with a kernel's time on a GPU, if it has one.
+pub fn report(
+    measurement: &Measurement,
+    label: &str,
+    measured: &dyn Fn(&Launches) -> Option<String>,
+    sources: &Sources,
+) -> Result<Vec<Bundle>, String> {
+    let (mut page, mut pictures) = (Page::default(), Vec::new());
+    estimate::total(&mut page, measurement);
+    for (index, launches) in measurement.kernels.iter().enumerate() {
         let (profile, verdicts) = (&launches.profile, verdicts(launches));
         let (grid, block) = (extent(profile.shape.grid), extent(profile.shape.block));
         let more = match launches.count {
@@ -29,8 +41,14 @@ pub fn inspection_bundles(result: &Labelled, sources: &Sources) -> Result<Vec<Bu
             all => format!(" and {} more of it (the maps are of the first)", count(all as usize - 1)),
         };
         page.heading(&format!("{label}`{}<<<{grid}, {block}>>>`{more}", profile.kernel));
+        estimate::headline(&mut page, launches, measured(launches).as_deref());
+        estimate::units(&mut page, &launches.estimate);
+        if verdicts.is_empty() && !is_fault(&launches.estimate) {
+            page.paragraph(Tone::Good, "Nothing stands out in its sectors, banks or branches.");
+        }
         judge(&mut page, &verdicts);
         let head = [
+            "cost",
             "line",
             "source",
             "active\nlanes",
@@ -49,9 +67,9 @@ pub fn inspection_bundles(result: &Labelled, sources: &Sources) -> Result<Vec<Bu
             }
         }
     }
-    page.table(&["in all", ""], &totals(&result.measurement));
-    caveats(&result.measurement).iter().for_each(|caveat| page.paragraph(Tone::Bad, caveat));
-    if result.measurement.kernels.len() > MOST_DRAWN {
+    page.table(&["in all", ""], &totals(measurement));
+    caveats(measurement).iter().for_each(|caveat| page.paragraph(Tone::Bad, caveat));
+    if measurement.kernels.len() > MOST_DRAWN {
         page.paragraph(Tone::Quiet, &format!("Only the first {MOST_DRAWN} kernels are drawn."));
     }
     Ok(std::iter::once(page.into_bundle()).chain(pictures.into_iter().map(Bundle::from)).collect())
@@ -66,9 +84,6 @@ fn extent(sides: Dim3) -> String {
 }
 
 fn judge(page: &mut Page, verdicts: &[Verdict]) {
-    if verdicts.is_empty() {
-        page.paragraph(Tone::Good, "Nothing stands out in its sectors, banks or branches.");
-    }
     for (index, verdict) in verdicts.iter().take(MOST_VERDICTS).enumerate() {
         let is_new = verdicts[..index].iter().all(|earlier| earlier.advice != verdict.advice);
         page.callout(
@@ -115,6 +130,7 @@ fn listing(launches: &Launches, sources: &Sources) -> Vec<Vec<Entry>> {
         if texts.len() > 1 {
             rows.push(vec![
                 Entry::default(),
+                Entry::default(),
                 Entry::code(format!("// {}", span.source.origin)).toned(Tone::Quiet),
             ]);
         }
@@ -141,7 +157,14 @@ fn listing(launches: &Launches, sources: &Sources) -> Vec<Vec<Entry>> {
 }
 
 fn row(launches: &Launches, number_text: String, source: &str, line: Option<&Line>) -> Vec<Entry> {
-    let mut row = vec![Entry::number(number_text).toned(Tone::Quiet), Entry::code(source)];
+    let share =
+        launches.estimate.lines.iter().find(|(at, _)| line.is_some_and(|line| line.at.as_ref() == Some(at)));
+    let cost = share.filter(|(_, share)| *share >= LEAST_SHARE).map(|(_, share)| whole_percent(*share));
+    let mut row = vec![
+        Entry::number(cost.unwrap_or_default()),
+        Entry::number(number_text).toned(Tone::Quiet),
+        Entry::code(source),
+    ];
     let Some(line) = line.filter(|line| line.counts.instructions > 0) else { return row };
     let tone = |is_bad| if is_bad { Tone::Bad } else { Tone::Plain };
     let lanes = line.counts.active_lanes as f64 / line.counts.instructions as f64;
@@ -213,22 +236,33 @@ pub fn totals(measurement: &Measurement) -> Vec<Vec<Entry>> {
 }
 
 pub fn caveats(measurement: &Measurement) -> Vec<String> {
-    let sampling = measurement.kernels.iter().filter_map(|launches| {
-        let how = match launches.cut_short {
-            true => "a block was stopped part of the way, so the counts are too low".into(),
-            false if launches.blocks_run == launches.blocks => return None,
-            false => format!(
-                "{} of its {} blocks ran, and the counts are scaled up from those",
-                count(launches.blocks_run as usize),
-                count(launches.blocks as usize)
-            ),
-        };
-        Some(format!("`{}` is too large to simulate whole, and was sampled: {how}.", launches.profile.kernel))
-    });
+    let unmodelled = measurement
+        .names
+        .iter()
+        .filter(|name| measurement.kernels.iter().all(|it| it.profile.kernel != **name));
+    let unmodelled =
+        unmodelled.map(|name| format!("The simulator could not run `{name}`, so it has no estimate."));
+    let sampling =
+        measurement.kernels.iter().filter(|_| measurement.timing.is_none()).filter_map(|launches| {
+            let how = match launches.cut_short {
+                true => "a block was stopped part of the way, so the counts are too low".into(),
+                false if launches.blocks_run == launches.blocks => return None,
+                false => format!(
+                    "{} of its {} blocks ran, and the counts are scaled up from those",
+                    count(launches.blocks_run as usize),
+                    count(launches.blocks as usize)
+                ),
+            };
+            Some(format!(
+                "`{}` is too large to simulate whole, and was sampled: {how}.",
+                launches.profile.kernel
+            ))
+        });
     let shared = measurement.timing.as_ref().filter(|timing| timing.was_shared).map(|_| {
         "Another process was using the card, so this time may be too long. `!nvidia-smi` shows which.".into()
     });
     sampling
+        .chain(unmodelled)
         .chain(shared)
         .chain(
             measurement

@@ -2,17 +2,21 @@
 
 mod bench;
 mod comparison;
+mod estimate;
 mod inspection;
 pub mod listing;
+mod padding;
 mod page;
 mod peak;
 #[cfg(test)]
 mod tests;
+mod timeline;
 mod verdicts;
 
 pub use bench::bench_bundle;
 pub use comparison::comparison_bundles;
 pub use inspection::inspection_bundles;
+pub use timeline::{profile_bundles, timeline_bundles};
 
 use crate::explain::Sources;
 use crate::output::Bundle;

@@ -6,12 +6,16 @@ use unicode_width::UnicodeWidthStr;
 
 /// Plain text cuts source lines here, so that the columns beside them stay on the screen.
 const WIDEST_CODE: usize = 72;
+/// In characters.
+const BAR_LENGTH: usize = 20;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Tone {
     #[default]
     Plain,
     Quiet,
+    /// Set apart, and neither good nor bad.
+    Neutral,
     Good,
     Bad,
 }
@@ -22,6 +26,7 @@ enum Content {
     Prose,
     Number,
     Code,
+    Bar,
 }
 
 /// One cell of a table. It may have several lines.
@@ -45,6 +50,14 @@ impl Entry {
         Self { content: Content::Code, ..Self::prose(text) }
     }
 
+    /// A bar that is filled to a share of its length. It is text, so that it shows in a terminal too.
+    pub fn bar(share: f64) -> Self {
+        let filled = ((share * BAR_LENGTH as f64).round() as usize).min(BAR_LENGTH);
+        Self {
+            content: Content::Bar, ..Self::prose("█".repeat(filled) + &"░".repeat(BAR_LENGTH - filled))
+        }
+    }
+
     pub fn toned(self, tone: Tone) -> Self {
         Self { tone, ..self }
     }
@@ -56,11 +69,22 @@ impl Entry {
                  overflow-wrap:normal;font-size:inherit\">{}</pre>",
                 escape(&self.text)
             ),
+            Content::Bar => {
+                let (filled, empty) = self.text.split_at(self.text.find('░').unwrap_or(self.text.len()));
+                let part = |text: &str, colour: &str| {
+                    let width = 0.7 * text.chars().count() as f64;
+                    format!(
+                        "<span style=\"display:inline-block;width:{width:.1}em;height:1em;vertical-align:middle;\
+                         overflow:hidden;color:transparent;background:{colour}\">{text}</span>"
+                    )
+                };
+                part(filled, "rgb(26,127,201)") + &part(empty, "rgba(128,134,143,.2)")
+            }
             _ if self.tone == Tone::Bad => format!("<b>{}</b>", prose(&self.text)),
             _ => prose(&self.text),
         };
         let tone = match self.tone {
-            Tone::Plain | Tone::Good => "",
+            Tone::Plain | Tone::Neutral | Tone::Good => "",
             Tone::Quiet => ";opacity:.55",
             Tone::Bad => ";background:rgba(230,130,0,.25)",
         };
@@ -113,6 +137,7 @@ impl Page {
         let style = match tone {
             Tone::Plain => String::new(),
             Tone::Quiet => "opacity:.75".into(),
+            Tone::Neutral => boxed("26,127,201"),
             Tone::Good => boxed("0,158,115"),
             Tone::Bad => boxed("214,140,0"),
         };
@@ -127,6 +152,9 @@ impl Page {
 
     /// A column with no entry is left out, and so is a head with no text.
     pub fn table(&mut self, head: &[&str], rows: &[Vec<Entry>]) {
+        if rows.is_empty() {
+            return;
+        }
         let first =
             |column: usize| rows.iter().filter_map(move |row| row.get(column)).find(|e| !e.text.is_empty());
         let columns: Vec<_> = (0..head.len()).filter_map(|index| Some((index, first(index)?))).collect();

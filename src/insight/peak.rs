@@ -10,8 +10,12 @@ pub struct Peak {
 }
 
 impl Peak {
-    /// NVIDIA's figures for the H100 SXM, whose limits the simulator has.
-    pub const H100: Self = Self { gb_per_s: 3350.0, gflop_per_s: 67_000.0 };
+    /// Of a card that times are estimated for.
+    pub fn of_card(name: &str) -> Option<Self> {
+        let card = warpbook_estimate::Card::named(name)?;
+        let gflop_per_s = 2.0 * 128.0 * f64::from(card.multiprocessors) * card.megahertz / 1e3;
+        Some(Self { gb_per_s: card.peak_gb_per_s, gflop_per_s })
+    }
 
     /// The simulator has none, and nor does a card that does not tell its clocks.
     pub fn of(device: &Properties) -> Option<Self> {

@@ -1,6 +1,7 @@
 //! The wording of verdicts.
 
 use super::verdicts::verdicts;
+use warpbook_model::estimate::{Bottleneck, Estimate, Placement};
 use warpbook_model::profile::{Action, Array, Counts, Line, Profile, Space, Traffic, WarpRequest};
 use warpbook_model::trial::Launches;
 use warpbook_model::{DataType, DeviceAddress, Dim3, Scalar, Shape, SourceLine};
@@ -33,6 +34,7 @@ fn launches(
         shape: Shape { grid: Dim3::new(1, 1, 1), block: Dim3::new(256, 1, 1), shared_bytes: 0 },
         blocks_run: 1,
         cut_short: false,
+        busiest_thread_instructions: 1,
         lines: vec![Line {
             at: Some(SourceLine { file: "k.cu".into(), line: 7, column: 0 }),
             counts: Counts { instructions: 8, active_lanes: 256, ..Counts::default() },
@@ -51,7 +53,42 @@ fn launches(
         trace: vec![worst],
         trace_is_whole: true,
     };
-    Launches { count: 1, profile, blocks: 1, blocks_run: 1, warps: 8, cut_short: false }
+    let (estimate, estimated_microseconds) = (estimate(Bottleneck::Launch), 1.0);
+    Launches {
+        count: 1,
+        profile,
+        blocks: 1,
+        blocks_run: 1,
+        warps: 8,
+        threads: 256,
+        cut_short: false,
+        estimate,
+        estimated_microseconds,
+    }
+}
+
+fn estimate(bottleneck: Bottleneck) -> Estimate {
+    let (blocks, multiprocessors, fitting_blocks, limit) = (1, 132, 8, "warps".into());
+    let placement = Placement {
+        blocks,
+        multiprocessors,
+        fitting_blocks,
+        limit,
+        resident_warps: 8,
+        most_warps: 64,
+        registers: None,
+    };
+    let (busy, lines, gaps) = Default::default();
+    Estimate {
+        card: "H100".into(),
+        microseconds: 1.0,
+        bottleneck,
+        placement,
+        busy,
+        lines,
+        active_lanes: 8.0,
+        gaps,
+    }
 }
 
 fn divergent(lanes: impl Iterator<Item = u8>) -> Launches {
@@ -93,6 +130,40 @@ fn each_problem_has_its_verdict() {
         others => panic!("{} verdicts", others.len()),
     });
     insta::assert_snapshot!(worded.collect::<Vec<_>>().join("\n"));
+}
+
+#[test]
+fn the_padding_that_is_advised_cures_the_conflict() {
+    let advice = |columns, offset| {
+        let row = DataType::Array { of: Box::new(FLOAT), len: columns };
+        let array = DataType::Array { of: Box::new(row), len: 8 };
+        let mut launches = launches(Space::Shared, array, Action::Write, (4, 1), offset);
+        launches.profile.arrays[0].bytes = 32 * columns;
+        verdicts(&launches).remove(0).advice
+    };
+    assert!(advice(257, |i| 4 * (i % 8 * 257 + i / 8)).contains("from 257 to 260"));
+    assert!(advice(256, |i| 4 * (i % 8 * 256 + i / 8)).contains("from 256 to 260"));
+    assert!(advice(256, |i| 4 * (4 * i)).contains("No padding"));
+}
+
+#[test]
+fn each_bottleneck_has_its_words() {
+    use Bottleneck::*;
+    use warpbook_model::estimate::{Stall, Unit};
+    let all = [
+        Launch,
+        IdleMultiprocessors,
+        UnevenBlocks,
+        Latency(Stall::GlobalMemory),
+        Busy(Unit::Dram),
+        Busy(Unit::Atomics),
+        Uncoalesced(Unit::L2),
+        BankConflicts,
+        Spills,
+        IdleLanes,
+    ];
+    let worded = all.map(|it| warpbook_explain::estimate::bottleneck(&estimate(it)));
+    insta::assert_snapshot!(worded.map(|(statement, advice)| format!("{statement}\n  {advice}")).join("\n"));
 }
 
 #[test]

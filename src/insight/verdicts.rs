@@ -1,8 +1,9 @@
 //! The problems that a kernel's counts show, each as one plain sentence and its usual cure.
 
+use super::padding::better_columns;
 use std::collections::HashMap;
 use warpbook_charts::wording::{count, counted, number};
-use warpbook_model::profile::{Action, Array, Line, SECTOR_BYTES, Space, Traffic, WarpRequest};
+use warpbook_model::profile::{Action, Array, Line, Profile, SECTOR_BYTES, Space, Traffic, WarpRequest};
 use warpbook_model::trial::Launches;
 use warpbook_model::{DataType, Dim3};
 
@@ -56,7 +57,7 @@ pub fn verdicts(launches: &Launches) -> Vec<Verdict<'_>> {
                     all.push(uncoalesced(&subject, array, traffic, profile.shape.block))
                 }
                 (Space::Shared, _) if is_wasteful(traffic, array.space) => {
-                    all.push(conflicted(&subject, array, traffic))
+                    all.push(conflicted(&subject, profile, traffic))
                 }
                 _ => {}
             }
@@ -158,16 +159,21 @@ fn uncoalesced<'a>(subject: &str, array: &Array, traffic: &'a Traffic, block: Di
     wasteful(format!("{subject} {how}:"), "sectors", advice.into(), traffic)
 }
 
-fn conflicted<'a>(subject: &str, array: &Array, traffic: &'a Traffic) -> Verdict<'a> {
+fn conflicted<'a>(subject: &str, profile: &Profile, traffic: &'a Traffic) -> Verdict<'a> {
+    let array = &profile.arrays[traffic.worst.array];
     let stride = stride(&traffic.worst).filter(|&bytes| bytes > traffic.worst.width.into());
-    let cure = match array.declared_columns() {
-        Some(columns) if stride == Some(columns * array.element_bytes()) => {
+    let cure = match (array.declared_columns(), better_columns(profile, &traffic.worst)) {
+        (Some(columns), Some(better)) => {
             format!(
-                "Pad each row from {columns} to {} elements, so that a column spreads over the banks.",
-                columns + 1
+                "Pad each row from {columns} to {better} elements, so that the lanes spread over the banks."
             )
         }
-        _ => "Have neighbouring threads take neighbouring words, or make the stride odd by padding.".into(),
+        (Some(_), None) => {
+            "No padding of the rows cures this. Have neighbouring threads take neighbouring words.".into()
+        }
+        (None, _) => {
+            "Have neighbouring threads take neighbouring words, or make the stride odd by padding.".into()
+        }
     };
     let how = stride.map(|bytes| format!(" {}", with_stride(array, bytes))).unwrap_or_default();
     let advice = format!("Shared memory has 32 banks, and each serves one word in a pass. {cure}");

@@ -39,7 +39,7 @@ impl Options {
                     );
                 }
                 "-t" | "--timeit" => options.is_timed = true,
-                "-p" | "--profile" => options.is_profiled = true,
+                "-p" | "--profile" | "--inspect" => options.is_profiled = true,
                 "--trace" => kernel = Some(value()?),
                 "--trace-block" => block = Some(TraceRequest::parse_block(&value()?)?),
                 "-a" | "--profiler-args" | "--profiler" => drop(value()?),

@@ -8,7 +8,7 @@ use warpbook_model::{Failure, device};
 
 pub enum Told {
     Device(device::Report),
-    Shown(crate::output::Bundle),
+    Shown(Vec<crate::output::Bundle>),
     /// With the error's name.
     Error(String, Report),
 }
@@ -54,7 +54,15 @@ fn unchecked(failure: &Failure, first: &FailedCall, sources: &Sources) -> Report
 pub fn present(notice: Notice, sources: &Sources) -> Option<Told> {
     Some(match notice {
         Notice::Device(report) => Told::Device(report),
-        Notice::Trace(Ok(view)) => Told::Shown(crate::trace::trace_bundle(&view, sources, Language::C)),
+        Notice::Trace(Ok(view)) => Told::Shown(vec![crate::trace::trace_bundle(&view, sources, Language::C)]),
+        Notice::Profile(measurement, timeline) => {
+            match crate::insight::profile_bundles(&measurement, &timeline, sources) {
+                Ok(bundles) => Told::Shown(bundles),
+                Err(why) => {
+                    Told::Device(device::Report::Note(format!("The profile cannot be shown: {why}.")))
+                }
+            }
+        }
         Notice::Trace(Err(failure)) => {
             Told::Error(failure.code.name().into(), Report::error(format!("`--trace`: {}", failure.message)))
         }

@@ -13,11 +13,10 @@ use warpbook_toolkit::flags::{Flag, Replacement};
 use warpbook_toolkit::{ToolError, Toolkit};
 
 /// Tools that run a program, and what to say where they are missing or have no GPU to watch.
-pub const LAUNCHERS: [(&str, &str); 3] = [
-    (
-        "nvprof",
-        "CUDA 13 has no `nvprof`, so the program runs with no profile. In a Rust cell, `bench` times a launch and `inspect` counts what it does.",
-    ),
+pub const LAUNCHERS: [(&str, &str); 5] = [
+    ("nvprof", "CUDA 13 has no `nvprof`. warpbook profiles the program itself."),
+    ("ncu", "Nsight Compute is not used here. warpbook profiles the program itself."),
+    ("nsys", "Nsight Systems is not used here. warpbook profiles the program itself."),
     (
         "cuda-memcheck",
         "CUDA 13 has no `cuda-memcheck`. warpbook checks the program itself, as `:check` says.",
@@ -28,25 +27,28 @@ pub const LAUNCHERS: [(&str, &str); 3] = [
     ),
 ];
 
+const PROFILERS: [&str; 3] = ["nvprof", "ncu", "nsys"];
+
 /// Plays the tool that this program was called as, if it was called as one.
 pub fn run_if_called() -> Option<Result<ExitCode>> {
     let mut words = std::env::args_os().map(|word| word.to_string_lossy().into_owned());
     let (called, words) = (words.next()?, words.collect::<Vec<_>>());
     match Path::new(&called).file_name()?.to_str()? {
         "nvcc" => Some(nvcc(&words)),
-        name => LAUNCHERS.iter().find(|(it, _)| *it == name).map(|(_, note)| launch(note, &words)),
+        name => LAUNCHERS.iter().find(|(it, _)| *it == name).map(|(_, note)| launch(name, note, &words)),
     }
 }
 
-fn launch(note: &str, words: &[String]) -> Result<ExitCode> {
+fn launch(tool: &str, note: &str, words: &[String]) -> Result<ExitCode> {
     eprintln!("{note}");
     let program = words.iter().position(|word| Path::new(word).is_file());
     let program = program.context("none of its arguments is a program here. Build it first")?;
-    execute(Path::new(&words[program]), &words[program + 1..])
+    execute(Path::new(&words[program]), &words[program + 1..], PROFILERS.contains(&tool))
 }
 
-fn execute(program: &Path, arguments: &[String]) -> Result<ExitCode> {
-    Err(Command::new(Path::new(".").join(program)).args(arguments).exec())
+fn execute(program: &Path, arguments: &[String], is_profiled: bool) -> Result<ExitCode> {
+    let profiled = is_profiled.then_some((warpbook_api::PROFILED_VARIABLE, "1"));
+    Err(Command::new(Path::new(".").join(program)).args(arguments).envs(profiled).exec())
         .with_context(|| format!("{} cannot be run", program.display()))
 }
 
@@ -96,7 +98,7 @@ fn nvcc(words: &[String]) -> Result<ExitCode> {
     }
     let program = invocation.output.clone().unwrap_or_else(|| invocation.in_output_folder("a.out"));
     match invocation.run.filter(|_| invocation.goal == Goal::Program) {
-        Some(arguments) => execute(&program, &arguments),
+        Some(arguments) => execute(&program, &arguments, false),
         None => Ok(ExitCode::SUCCESS),
     }
 }

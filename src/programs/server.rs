@@ -14,7 +14,9 @@ use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use warpbook_api::{Listener, Notice, PROTOCOL};
 use warpbook_ipc::wire;
+use warpbook_model::CompiledKernel;
 use warpbook_model::device::{Check, Report};
+use warpbook_toolkit::ptxas::{Resources, resources_of};
 
 /// Holds a [`Surroundings`] as JSON.
 pub const VARIABLE: &str = "WARPBOOK_KERNEL";
@@ -55,11 +57,14 @@ pub fn arguments(target: Target, toolkit: &Path) -> Vec<String> {
     vec!["runtime".into(), PROTOCOL.to_string(), device.into(), toolkit.to_string_lossy().into()]
 }
 
-struct Relay(Option<UnixStream>);
+struct Relay {
+    kernel: Option<UnixStream>,
+    toolkit: PathBuf,
+}
 
 impl Relay {
     fn ask(&mut self, message: &Message) -> Option<Vec<u8>> {
-        let kernel = self.0.as_mut()?;
+        let kernel = self.kernel.as_mut()?;
         wire::send(kernel, message).and_then(|()| wire::receive(kernel)).ok()
     }
 }
@@ -72,7 +77,9 @@ impl Listener for Relay {
         let sources = Sources::default();
         let text = match present(notice, &sources) {
             Some(Told::Error(_, report)) => without_colours(&report.to_text()),
-            Some(Told::Shown(bundle)) => bundle.0["text/plain"].as_str().unwrap_or_default().into(),
+            Some(Told::Shown(bundles)) => {
+                bundles.iter().filter_map(|it| it.0["text/plain"].as_str()).collect::<Vec<_>>().join("\n")
+            }
             Some(Told::Device(Report::Note(text))) => text,
             Some(Told::Device(Report::Finding(finding))) => {
                 finding_bundle(&finding, &sources, warpbook_explain::Language::C).0["text/plain"]
@@ -84,6 +91,10 @@ impl Listener for Relay {
         };
         // A closed pipe is no reason to stop the program.
         let _ = writeln!(std::io::stderr(), "{}", text.trim_end());
+    }
+
+    fn resources(&mut self, kernel: &CompiledKernel) -> Option<Resources> {
+        resources_of(kernel, &self.toolkit)
     }
 
     fn input(&mut self) -> Vec<u8> {
@@ -100,8 +111,11 @@ pub fn run(Arguments { protocol, device, toolkit, executable }: Arguments) -> Re
         arena: (device == "sim").then(|| arena.into()),
         check: surroundings.as_ref().map(|it| it.check).unwrap_or_default(),
         executable,
-        toolkit,
-        listener: Box::new(Relay(surroundings.and_then(|it| UnixStream::connect(it.socket).ok()))),
+        toolkit: toolkit.clone(),
+        listener: Box::new(Relay {
+            kernel: surroundings.and_then(|it| UnixStream::connect(it.socket).ok()),
+            toolkit,
+        }),
     });
     Ok(())
 }

@@ -107,12 +107,7 @@ impl Session {
                 invocation.headers.push((name, text))
             }
         }
-        if options.is_profiled {
-            self.output.note(
-                "The program runs with no profile, as warpbook does not start Nsight. In a Rust cell, `bench` times a \
-                 launch and `inspect` counts what it does.",
-            );
-        }
+        self.programs.is_profiled = options.is_profiled;
         self.programs.trace.clone_from(&options.trace);
         self.run_program(invocation, options.is_timed)
     }

@@ -99,6 +99,7 @@ impl DeviceSupervisor {
         if let Some(toolkit) = toolkit {
             let (major, minor) = toolkit.version();
             arguments.extend(["--toolkit".into(), major.to_string().into(), minor.to_string().into()]);
+            arguments.extend(["--toolkit-root".into(), toolkit.root().into()]);
             arguments.extend(
                 toolkit
                     .device_runtime()

@@ -56,6 +56,8 @@ pub struct Programs {
     wiring: Wiring,
     /// What the next program is to trace, until it has.
     pub trace: Option<TraceRequest>,
+    /// Whether the next program is to be profiled.
+    pub is_profiled: bool,
     /// From `:flags`.
     pub flags: Vec<String>,
     /// The text of each file, by its group and its name.
@@ -80,8 +82,19 @@ impl Programs {
         let open_folder = File::open(&folder)?;
         let listener = UnixListener::bind(socket_in(&open_folder))?;
         listener.set_nonblocking(true)?;
-        let (servers, verdict, wiring, trace, flags, groups) = Default::default();
-        Ok(Self { folder, open_folder, listener, servers, verdict, wiring, trace, flags, groups })
+        let (servers, verdict, wiring, trace, is_profiled, flags, groups) = Default::default();
+        Ok(Self {
+            folder,
+            open_folder,
+            listener,
+            servers,
+            verdict,
+            wiring,
+            trace,
+            is_profiled,
+            flags,
+            groups,
+        })
     }
 
     pub fn sockets(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
@@ -214,7 +227,7 @@ impl Session {
     fn judge_program(&mut self, invocation: Invocation, is_timed: bool) -> (Result<(), CellError>, Verdict) {
         self.programs.verdict = Some(Verdict::default());
         let result = self.build_and_run(invocation, is_timed);
-        self.programs.trace = None;
+        (self.programs.trace, self.programs.is_profiled) = (None, false);
         (result, self.programs.verdict.take().unwrap_or_default())
     }
 
@@ -224,6 +237,10 @@ impl Session {
 
     pub fn trace_next_program(&mut self, request: Option<TraceRequest>) {
         self.programs.trace = request;
+    }
+
+    pub fn profile_next_program(&mut self, is_profiled: bool) {
+        self.programs.is_profiled = is_profiled;
     }
 
     /// Builds and runs a file. The status is the program's own, or 1 if that is 0 in spite of an error.

@@ -84,7 +84,8 @@ fn draw(shown: Shown, sources: &Sources) -> Result<Vec<Bundle>, String> {
         Shown::Table { title, rows } => vec![html::table(&title, &rows)],
         Shown::Figure(figure) => vec![warpbook_charts::draw(&figure)?.into()],
         Shown::Inspection(result) => insight::inspection_bundles(&result, sources)?,
-        Shown::Bench(result) => vec![insight::bench_bundle(&result)],
+        Shown::Bench(result) => vec![insight::bench_bundle(&result, sources)],
+        Shown::Timeline(timeline) => insight::timeline_bundles(&timeline)?,
         Shown::Comparison(comparison) => insight::comparison_bundles(&comparison)?,
         Shown::Trace(view) => {
             vec![trace::trace_bundle(&decoded(&view.map_err(|it| it.message)?)?, sources, Language::Rust)]

@@ -37,6 +37,7 @@ impl Session {
                 (self.programs.trace.is_some() || self.debugger.is_on())
                     .then_some((warpbook_api::DEBUGGED_VARIABLE, "1")),
             )
+            .envs(self.programs.is_profiled.then_some((warpbook_api::PROFILED_VARIABLE, "1")))
             .stdin(File::open(folder.join("input"))?);
         Ok(())
     }
@@ -90,7 +91,9 @@ impl Session {
         match (told, &mut self.programs.verdict) {
             (Told::Error(name, report), Some(verdict)) => verdict.errors.push((name, report)),
             (Told::Error(_, report), _) => self.output.emit(Output::Display(report.to_bundle())),
-            (Told::Shown(bundle), _) => self.output.emit(Output::Display(bundle)),
+            (Told::Shown(bundles), _) => {
+                bundles.into_iter().for_each(|it| self.output.emit(Output::Display(it)))
+            }
             (Told::Device(report), verdict) => {
                 if let (device::Report::Finding(finding), Some(verdict)) = (&report, verdict) {
                     verdict.has_error_finding |= finding.severity() == Severity::Error;

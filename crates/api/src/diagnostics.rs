@@ -7,11 +7,14 @@ use crate::notice::{FailedCall, Listener, Notice, Problem};
 use std::cell::RefCell;
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::rc::Rc;
-use warpbook_context::{Allocations, Client};
+use warpbook_context::{Allocations, Client, Context, DeviceView};
 use warpbook_explain::{LAUNCH, Language};
 use warpbook_model::device::{Report, RunProgress};
 use warpbook_model::error::Remark;
-use warpbook_model::{Bug, ErrorCode, Failure, Finding, FindingKind, HostBug, Label, Location, Place, Site};
+use warpbook_model::validation::Resources;
+use warpbook_model::{
+    Bug, CompiledKernel, ErrorCode, Failure, Finding, FindingKind, HostBug, Label, Location, Place, Site,
+};
 
 /// Past this much, a kernel's output is not held for the next wait.
 const MOST_HELD: usize = 64 << 10;
@@ -116,6 +119,14 @@ impl Diagnostics {
         if !matches!(finding.bug, Bug::Host(_)) || state.told.insert(blamed) {
             finding.locations = state.traced(finding.locations);
             state.listener.hear(Notice::Device(Report::Finding(finding.into())));
+        }
+    }
+
+    /// Tells what a program has done, if it is profiled.
+    pub fn profile<D: DeviceView>(&self, context: &mut Context<D>) {
+        if let Some((measurement, timeline)) = context.end_profile() {
+            self.channel.catch_up();
+            self.tell(Notice::Profile(measurement.into(), timeline));
         }
     }
 
@@ -262,6 +273,10 @@ impl Client for Diagnostics {
 
     fn traced(&mut self, view: warpbook_context::Result<warpbook_debugger::view::TraceView>) {
         self.tell(Notice::Trace(view.map_err(|error| warpbook_explain::failure(&error, Language::C))));
+    }
+
+    fn resources(&mut self, kernel: &CompiledKernel) -> Option<Resources> {
+        self.state.borrow_mut().listener.resources(kernel)
     }
 
     fn is_gone(&self) -> bool {

@@ -21,7 +21,7 @@ mod stub;
 mod tests;
 
 pub use notice::{FailedCall, Listener, Notice, Problem};
-pub use stub::{DEBUGGED_VARIABLE, INPUT_VARIABLE, PROTOCOL, SAMPLING, Stub, companion};
+pub use stub::{DEBUGGED_VARIABLE, INPUT_VARIABLE, PROFILED_VARIABLE, PROTOCOL, SAMPLING, Stub, companion};
 
 use calls::{CType, Handler, Operation, Signature};
 use channel::{Channel, Message, Result, Stop};
@@ -32,6 +32,7 @@ use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 use std::rc::Rc;
 use warpbook_context::{Allocations, Settings};
+use warpbook_model::command::EventId;
 use warpbook_model::device::Check;
 
 pub struct Options {
@@ -51,6 +52,10 @@ trait Backend {
     fn allocations(&self) -> &Allocations;
     /// Returns what the call is to return. A function that is not in the table has no signature.
     fn answer(&mut self, signature: Option<&Signature>, message: &Message) -> Result<u64>;
+    /// From now on its launches are profiled, and its commands timed.
+    fn begin_profile(&mut self);
+    /// On a GPU: the latest command lay between these two events.
+    fn timed(&mut self, _events: [EventId; 2]) {}
     /// The program is about to end of its own accord.
     fn finish(&mut self);
 }
@@ -69,6 +74,9 @@ pub fn serve(Options { channel, arena, check, executable, toolkit, listener }: O
         Some(file) => Box::new(simulated::Runtime::new(program, settings, check, file)),
         None => Box::new(gpu::Follower::new(program, settings, check, &executable)),
     };
+    if std::env::var_os(PROFILED_VARIABLE).is_some() {
+        backend.begin_profile();
+    }
     let stop = loop {
         if let Err(stop) = channel.next_message().and_then(|message| serve_message(&mut *backend, &message)) {
             break stop;

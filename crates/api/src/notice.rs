@@ -2,7 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 use warpbook_model::device::Report;
-use warpbook_model::{ErrorCode, Failure, SourceLine};
+use warpbook_model::timeline::Timeline;
+use warpbook_model::trial::Measurement;
+use warpbook_model::validation::Resources;
+use warpbook_model::{CompiledKernel, ErrorCode, Failure, SourceLine};
 
 /// Why a program has ended.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -31,6 +34,8 @@ pub enum Notice {
     Failure(Failure, Vec<FailedCall>),
     /// The launch that `--trace` has asked for, or why it cannot be shown.
     Trace(Result<warpbook_debugger::view::TraceView, Failure>),
+    /// What a profiled program did, as it ends.
+    Profile(Box<Measurement>, Timeline),
     Crash(Problem),
     /// The program was ended by the server.
     Stopped(ErrorCode, Problem),
@@ -38,6 +43,9 @@ pub enum Notice {
 
 pub trait Listener {
     fn hear(&mut self, notice: Notice);
+
+    /// What ptxas says of a kernel, if it can be run.
+    fn resources(&mut self, kernel: &CompiledKernel) -> Option<Resources>;
 
     /// More of the program's input. Nothing means its end.
     fn input(&mut self) -> Vec<u8>;

@@ -16,6 +16,8 @@ pub const PROTOCOL: u32 = 2;
 pub const INPUT_VARIABLE: &str = "WARPBOOK_INPUT";
 /// Set if any launch may be traced or stopped. On a GPU the stub then asks even about those that are being timed.
 pub const DEBUGGED_VARIABLE: &str = "WARPBOOK_DEBUGGED";
+/// Set if the program is to be profiled.
+pub const PROFILED_VARIABLE: &str = "WARPBOOK_PROFILED";
 /// The header that gives a program for the simulator its texture and surface functions.
 pub const SAMPLING: &str = include_str!("../stub/sampling.h");
 
@@ -121,6 +123,7 @@ impl Stub {
             ("SERVER", c_path(server)),
             ("SERVER_ARGUMENTS", arguments.join(", ")),
             ("DEBUGGED_VARIABLE", c_string(DEBUGGED_VARIABLE.as_bytes())),
+            ("PROFILED_VARIABLE", c_string(PROFILED_VARIABLE.as_bytes())),
             ("INPUT_VARIABLE", c_string(INPUT_VARIABLE.as_bytes())),
             ("CHEVRONS", c_string(warpbook_explain::LAUNCH.as_bytes())),
             (
@@ -187,12 +190,13 @@ impl Stub {
                 } else {
                     format!("WATCH({}, {real})", hearing(name, &arguments))
                 };
+                let span = span(name, &arguments);
                 let per_thread = if called == name { "" } else { "PerThread own;" };
                 let _ = writeln!(
                     stub.source,
                     "cudaError_t __real_{called}({parameters});\n\
                      cudaError_t __wrap_{called}({parameters}) {{ \
-                     {per_thread} call_site = __builtin_return_address(0); return {watched}; }}"
+                     {per_thread} {span} call_site = __builtin_return_address(0); return {watched}; }}"
                 );
                 stub.wrapped.push(called);
             }
@@ -203,6 +207,14 @@ impl Stub {
         stub.wrapped.extend(launching.map(|name| format!("__cuda{name}")));
         stub
     }
+}
+
+/// What times a copy or a fill of a profiled program on a GPU.
+fn span(name: &str, arguments: &str) -> String {
+    let is_followed = calls::find(name).is_some_and(|it| matches!(it.handler, Handler::Operation(_)));
+    let stream = arguments.rsplit(", ").next().filter(|_| name.ends_with("Async")).unwrap_or("nullptr");
+    let is_transfer = is_followed && (name.starts_with("cudaMemcpy") || name.starts_with("cudaMemset"));
+    if is_transfer { format!("Span span({stream});") } else { String::new() }
 }
 
 /// When the server hears of a call on a GPU, and the request that tells it.

@@ -144,6 +144,26 @@ struct LockedLaunches : Locked {
     Launches* operator->() { return &all(); }
 };
 
+bool is_profiled() {
+    static bool is_set = getenv(PROFILED_VARIABLE);
+    return is_set;
+}
+
+// In a profiled program, puts an event before and one after what is done while it lives, and then tells the server.
+struct Span {
+    cudaStream_t stream;
+    void *start = nullptr, *end = nullptr;
+
+    Span(cudaStream_t given) : stream(given || !is_per_thread ? given : cudaStreamPerThread) {
+        if (!is_profiled() || channel < 0 || LockedLaunches()->captures > 0) return;
+        if (call_driver("cuEventCreate", (uint64_t)&start) || call_driver("cuEventCreate", (uint64_t)&end)) return;
+        call_driver("cuEventRecord", (uint64_t)start, (uint64_t)stream);
+    }
+    ~Span() {
+        if (end && call_driver("cuEventRecord", (uint64_t)end, (uint64_t)stream) == 0) server::timed(start, end).note();
+    }
+};
+
 cudaError_t tell(Hearing hearing, Request request, cudaError_t result) {
     bool has_failed = result != cudaSuccess && result != cudaErrorNotReady;
     if (channel >= 0 && (has_failed || has_proven_fault || hearing == QUESTION_AFTER))
@@ -196,7 +216,7 @@ std::string describe(const Launch& launch) {
 // `began` is when the program asked for the launch.
 template <class Real> cudaError_t watch_launch(const char* function, const Launch& launch, uint64_t began, Real real) {
     if (has_proven_fault) return tell(NEVER, Request(function), cudaSuccess);
-    static bool is_debugged = getenv(DEBUGGED_VARIABLE);
+    static bool is_debugged = getenv(DEBUGGED_VARIABLE) || is_profiled();
     Launches::Recording recording;
     bool asks, is_news;
     {
@@ -211,7 +231,7 @@ template <class Real> cudaError_t watch_launch(const char* function, const Launc
                (is_debugged || (!launches->is_timing && (!recording.event || can_restart)));
         if (!can_restart) recording = {};
         launches->worked(), launches->calls += asks;
-        is_news = !asks && history.is_news(launch, launches->calls);
+        is_news = !asks && (history.is_news(launch, launches->calls) || is_profiled());
     }
     if (asks) {
         auto verdict =
@@ -223,6 +243,7 @@ template <class Real> cudaError_t watch_launch(const char* function, const Launc
         history.verdict = verdict, history.launch = describe(launch);
     }
 
+    Span span(launch.stream);
     cudaError_t result = real();
     // Registered once the runtime has started, so that it runs before the runtime's own handler.
     static int registered = atexit(wait_at_exit);

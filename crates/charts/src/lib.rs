@@ -21,11 +21,13 @@ mod survey;
 #[cfg(test)]
 mod tests;
 mod thinning;
+mod timeline;
 pub mod wording;
 
 pub use access::{draw_accesses, draw_requests};
 pub use files::serve_file;
 pub use race::{RacePair, draw_race};
+pub use timeline::draw_timeline;
 
 use scene::Scene;
 use warpbook_model::plot::{Body, Figure};

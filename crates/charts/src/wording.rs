@@ -25,6 +25,30 @@ pub fn number(value: f64, digits: usize) -> String {
     }
 }
 
+/// The unit that suits a time, and how many of it make a microsecond.
+pub fn time_unit(microseconds: f64) -> (&'static str, f64) {
+    match microseconds {
+        ..1e3 => ("µs", 1.0),
+        ..1e6 => ("ms", 1e-3),
+        _ => ("s", 1e-6),
+    }
+}
+
+pub fn significant(value: f64, digits: usize) -> f64 {
+    format!("{value:.*e}", digits - 1).parse().unwrap_or(value)
+}
+
+/// A value rounded to exactly `digits` significant digits, so that it claims no more than is known.
+pub fn rounded(value: f64, digits: usize) -> String {
+    number(significant(value, digits), digits)
+}
+
+/// `410 µs`, or `2.7 ms`.
+pub fn duration(microseconds: f64, digits: usize) -> String {
+    let (unit, scale) = time_unit(microseconds);
+    format!("{} {unit}", rounded(microseconds * scale, digits))
+}
+
 /// `from 1 to 5`, with as many digits as it takes to tell the two apart.
 pub fn range(low: f64, high: f64) -> String {
     if low == high {

@@ -81,7 +81,9 @@ impl<D: Device + ?Sized> Context<D> {
             Command::Launch(_) => self.debug(submission).and_then(|()| self.rehearse(submission, None))?,
             _ => None,
         };
+        self.time_command(submission)?;
         self.give_to_device(submission, self.check() != Check::Off)?;
+        self.end_span(submission.stream)?;
         self.track(submission, rehearsal.as_ref());
         Ok(())
     }
@@ -140,11 +142,11 @@ impl<D: Device + ?Sized> Context<D> {
 
     /// Moves a piece of the upload that has just been submitted.
     pub fn write_piece(&mut self, stream: StreamId, to: DeviceAddress, piece: &[u8]) -> Result<()> {
-        self.device.submit(stream, Work::Write(to, piece))
+        self.device.submit(stream, Work::Write(to, piece)).and_then(|()| self.end_span(stream))
     }
 
     /// Moves a piece of the download that has just been submitted.
     pub fn read_piece(&mut self, stream: StreamId, from: DeviceAddress, piece: &mut [u8]) -> Result<()> {
-        self.device.submit(stream, Work::Read(from, piece))
+        self.device.submit(stream, Work::Read(from, piece)).and_then(|()| self.end_span(stream))
     }
 }

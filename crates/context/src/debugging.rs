@@ -4,7 +4,6 @@ use crate::device::{DeviceView, MemoryAccess, Result};
 use crate::initialised::GpuMemory;
 use crate::{Context, LoadedKernel, RunMonitor};
 use std::collections::HashMap;
-use std::time::Instant;
 use warpbook_debugger::stepping::Debugger;
 use warpbook_debugger::{BUDGET, DebugLaunch, DeviceMemory, Recording, TraceRequest};
 use warpbook_model::DeviceError;
@@ -85,7 +84,7 @@ impl<D: DeviceView + ?Sized> Context<D> {
     pub fn debug(&mut self, Submission { stream, command, .. }: &Submission) -> Result<()> {
         let Command::Launch(launch) = command else { return Ok(()) };
         let Some(kernel) = self.loaded_kernel(launch.kernel) else { return Ok(()) };
-        let (name, started) = (&kernel.source.name, Instant::now());
+        let name = &kernel.source.name;
         let request = self.debugging.request.take_if(|request| request.matches(name));
         if request.is_none() && self.debugging.debugger.is_none() || !self.memory_stands_still(*stream)? {
             return Ok(());
@@ -109,7 +108,6 @@ impl<D: DeviceView + ?Sized> Context<D> {
             });
             self.debugging.debugger = Some(debugger);
         }
-        self.streams.leave_out(started.elapsed());
         result
     }
 

@@ -19,6 +19,7 @@ mod reporter;
 mod settings;
 mod simulated;
 mod streams;
+mod timing;
 mod trial;
 
 pub use allocations::{AllocationKind, Allocations, NULL_REACH, TrackedAllocation};
@@ -52,6 +53,7 @@ pub struct Context<D: ?Sized = dyn Device> {
     /// The size that the heap was set to. The default heap is not counted.
     heap_bytes: u64,
     trial: Option<trial::Trial>,
+    timing: timing::Timing,
     debugging: debugging::Debugging,
     /// Whether a launch is rehearsed even between two events, whose time then leaves the rehearsal out. That is
     /// exact only on the simulator.
@@ -71,6 +73,7 @@ impl<D: DeviceView + ?Sized> Context<D> {
             budget: Budget::new(Check::default()),
             heap_bytes: 0,
             trial: None,
+            timing: Default::default(),
             debugging: Default::default(),
             rehearses_while_timing: false,
         }
@@ -81,6 +84,7 @@ impl<D: DeviceView + ?Sized> Context<D> {
         self.budget = Budget::new(check);
         self.streams.end_timings();
         self.reporter.begin_run();
+        self.timing.begin_run();
         self.debugging.begin_run();
     }
 

@@ -9,10 +9,10 @@ use rustc_hash::FxHashMap;
 use std::cell::{Cell, OnceCell};
 use std::rc::Rc;
 use std::sync::Arc;
-use std::time::Instant;
+use warpbook_estimate::Code;
 use warpbook_model::command::Launch;
 use warpbook_model::image::Image;
-use warpbook_model::validation::KernelNeeds;
+use warpbook_model::validation::{KernelNeeds, Resources};
 use warpbook_model::{
     Allocation, CompiledKernel, CompiledModule, DeviceAddress, DeviceError, KernelId, ModuleId,
     SimulatorError, Site, Symbol, Variable,
@@ -43,6 +43,7 @@ pub struct LoadedModule {
     names: OnceCell<Option<DebugInfo>>,
     program: OnceCell<Decoded>,
     debug_program: OnceCell<Decoded>,
+    code: OnceCell<std::result::Result<Code, SimulatorError>>,
     annotated_program: OnceCell<Decoded>,
 }
 
@@ -57,6 +58,7 @@ impl LoadedModule {
             names,
             program,
             debug_program,
+            code: OnceCell::new(),
             annotated_program: OnceCell::new(),
         }
     }
@@ -106,6 +108,14 @@ impl LoadedModule {
         self.program.get_or_init(|| Program::new(&self.source.ptx, self.names()).map(Arc::new)).clone()
     }
 
+    /// The optimised build as an estimate needs it.
+    pub(crate) fn code(&self) -> std::result::Result<&Code, SimulatorError> {
+        self.code
+            .get_or_init(|| Code::new(&self.source.ptx, &*self.program()?))
+            .as_ref()
+            .map_err(Clone::clone)
+    }
+
     pub(crate) fn debug_program(&self) -> Option<Decoded> {
         let ptx = self.source.debug_ptx.as_ref()?;
         Some(self.debug_program.get_or_init(|| Program::new(ptx, self.names()).map(Arc::new)).clone())
@@ -117,6 +127,7 @@ pub struct LoadedKernel {
     pub module: Rc<LoadedModule>,
     /// A program can raise its limit on shared memory.
     pub needs: Cell<KernelNeeds>,
+    pub(crate) resources: OnceCell<Option<Resources>>,
     synchronises_grid: bool,
 }
 
@@ -171,7 +182,13 @@ impl Modules {
         let synchronises_grid = outline.is_some_and(|it| it.synchronises_grid);
         // The kernels of a module each arrive with a copy of its text.
         let source = CompiledKernel { module: module.source.clone(), ..source };
-        let kernel = Rc::new(LoadedKernel { source, module, needs: needs.into(), synchronises_grid });
+        let kernel = Rc::new(LoadedKernel {
+            source,
+            module,
+            needs: needs.into(),
+            resources: OnceCell::new(),
+            synchronises_grid,
+        });
         self.kernels.insert(kernel.source.id, kernel.clone());
         kernel
     }
@@ -211,11 +228,9 @@ impl<D: DeviceView + ?Sized> Context<D> {
 
 impl<D: Device + ?Sized> Context<D> {
     pub fn load_kernel(&mut self, source: CompiledKernel) -> Result<Rc<LoadedKernel>> {
-        let started = Instant::now();
         let loaded = self
             .load_module(&source.module, None)
             .and_then(|module| Ok((module, self.device.prepare(&source)?)));
-        self.streams.leave_out(started.elapsed());
         match loaded {
             Ok((module, needs)) => Ok(self.modules.add_kernel(source, module, needs)),
             Err(lost @ DeviceError::Lost { .. }) => Err(lost),

@@ -4,7 +4,7 @@ use crate::budget::{Allowance, Interest};
 use crate::device::{DeviceView, MemoryAccess, Result};
 use crate::initialised::GpuMemory;
 use crate::{Context, LoadedKernel, RunMonitor};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 use warpbook_model::command::{Command, EventId, Launch, StreamId, Submission, Wait};
 use warpbook_model::device::Check;
 use warpbook_model::error::{NotRehearsed, Remark};
@@ -30,14 +30,11 @@ impl<D: DeviceView + ?Sized> Context<D> {
             return Ok(None);
         }
         let Some(kernel) = self.loaded_kernel(launch.kernel) else { return Ok(None) };
-        let started = Instant::now();
         let obstacle = self.prepare_rehearsal(&kernel, (site, launch), stream, restarted)?;
-        let rehearsal = match obstacle {
+        match obstacle {
             Some(reason) => Ok(self.skip_rehearsal(&kernel.source.name, reason)),
             None => self.run_rehearsal(&kernel, site, launch),
-        };
-        self.streams.leave_out(started.elapsed());
-        rehearsal
+        }
     }
 
     /// Which further launches of this kernel from this site could be rehearsed.
@@ -54,6 +51,10 @@ impl<D: DeviceView + ?Sized> Context<D> {
         restarted: Option<EventId>,
     ) -> Result<Option<NotRehearsed>> {
         if !self.rehearses_while_timing && self.streams.is_timing(restarted) {
+            return Ok(Some(NotRehearsed::Timing));
+        }
+        // A profiled program has waited already, for the launch's estimate.
+        if self.is_measuring() && !self.is_profiling() {
             return Ok(Some(NotRehearsed::Timing));
         }
         // The simulator would answer for itself, and disagree with what earlier launches learnt from the GPU.

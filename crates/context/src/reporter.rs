@@ -2,7 +2,8 @@
 
 use warpbook_model::device::RunProgress;
 use warpbook_model::error::Remark;
-use warpbook_model::{DeviceError, Finding, Place};
+use warpbook_model::validation::Resources;
+use warpbook_model::{CompiledKernel, DeviceError, Finding, Place};
 
 /// The front end, as the context sees it.
 pub trait Client {
@@ -13,6 +14,8 @@ pub trait Client {
     fn print(&mut self, text: &[u8]);
     /// The launch that `--trace` has asked for, which only a program can do.
     fn traced(&mut self, _view: crate::Result<warpbook_debugger::view::TraceView>) {}
+    /// What ptxas says of a kernel, if it can be run.
+    fn resources(&mut self, kernel: &CompiledKernel) -> Option<Resources>;
     /// Whether nobody waits for the work any more.
     fn is_gone(&self) -> bool;
     /// Whether the learner has asked to stop. Only work that can be dropped with no loss is.

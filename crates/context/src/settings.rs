@@ -1,7 +1,8 @@
-//! The caps that an administrator sets through the environment.
+//! What an administrator sets through the environment: the caps, and the card of the estimates.
 
 use crate::device::Result;
 use std::time::Duration;
+use warpbook_estimate::Card;
 use warpbook_model::DeviceError;
 use warpbook_model::error::SettingForm;
 
@@ -10,6 +11,7 @@ pub struct Settings {
     pub memory_limit: Option<u64>,
     pub launch_timeout: Option<Duration>,
     pub simulator_threads: Option<usize>,
+    card: Option<&'static Card>,
 }
 
 impl Settings {
@@ -20,7 +22,13 @@ impl Settings {
             simulator_threads: read("WARPBOOK_SIM_THREADS", SettingForm::Count, |text| {
                 text.parse().ok().filter(|&threads| threads > 0)
             })?,
+            card: read("WARPBOOK_CARD", SettingForm::Card, Card::named)?,
         })
+    }
+
+    /// The card that times are estimated for.
+    pub fn card(&self) -> &'static Card {
+        self.card.unwrap_or(&Card::all()[0])
     }
 }
 

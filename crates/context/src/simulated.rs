@@ -6,7 +6,7 @@ use std::collections::{HashMap, VecDeque};
 use std::ptr::NonNull;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 use warpbook_model::command::{EventId, Handle, Launch, StreamId, Wait};
 use warpbook_model::device::{Limit, Properties};
 use warpbook_model::validation::KernelNeeds;
@@ -28,8 +28,6 @@ pub struct SimulatedDevice {
     properties: Properties,
     modules: HashMap<ModuleId, (ProgramHandle, Arc<Program>)>,
     queue: VecDeque<QueuedLaunch>,
-    /// When each stream last reached an event, and when each event happened.
-    times: HashMap<Handle, Instant>,
 }
 
 impl SimulatedDevice {
@@ -39,16 +37,12 @@ impl SimulatedDevice {
             memory: settings.memory_limit.unwrap_or(DEFAULT_MEMORY),
             threads: settings.simulator_threads.map_or(cores, |most| most.min(cores)),
         });
-        let (modules, queue, times) = Default::default();
-        Self { properties: simulator.properties(), simulator, modules, queue, times }
+        let (modules, queue) = Default::default();
+        Self { properties: simulator.properties(), simulator, modules, queue }
     }
 
     fn module(&self, kernel: &CompiledKernel) -> Result<&(ProgramHandle, Arc<Program>)> {
         self.modules.get(&kernel.module.id).ok_or(DeviceError::UnknownKernel)
-    }
-
-    fn time(&self, event: EventId) -> Result<Instant> {
-        self.times.get(&Handle::Event(event)).copied().ok_or(DeviceError::UnknownHandle(Handle::Event(event)))
     }
 }
 
@@ -115,16 +109,13 @@ impl Device for SimulatedDevice {
         Ok(info.ok_or_else(|| SimulatorError::NoSuchKernel(kernel.entry.clone()))?.needs)
     }
 
-    fn create(&mut self, handle: Handle) -> Result<()> {
-        self.times.insert(handle, Instant::now());
+    fn create(&mut self, _handle: Handle) -> Result<()> {
         Ok(())
     }
 
-    fn destroy(&mut self, handle: Handle) {
-        self.times.remove(&handle);
-    }
+    fn destroy(&mut self, _handle: Handle) {}
 
-    fn submit(&mut self, stream: StreamId, work: Work) -> Result<()> {
+    fn submit(&mut self, _stream: StreamId, work: Work) -> Result<()> {
         match work {
             Work::Launch { kernel, launch, checks } => {
                 self.queue.push_back(QueuedLaunch { kernel: kernel.clone(), launch: launch.clone(), checks });
@@ -133,15 +124,14 @@ impl Device for SimulatedDevice {
             Work::Read(from, piece) => self.simulator.read(from, piece)?,
             Work::Copy { to, from, bytes } => self.simulator.copy(to, from, bytes)?,
             Work::Fill { to, count, pattern } => self.simulator.fill(to, count, pattern)?,
-            Work::Record(event) => _ = self.times.insert(Handle::Event(event), Instant::now()),
-            Work::Await(event) => _ = self.times.insert(Handle::Stream(stream), self.time(event)?),
+            Work::Record(_) | Work::Await(_) => {}
         }
         Ok(())
     }
 
-    fn elapsed(&mut self, start: EventId, end: EventId) -> Result<f32> {
-        let (start, end) = (self.time(start)?, self.time(end)?);
-        Ok(1000.0 * (end.duration_since(start).as_secs_f32() - start.duration_since(end).as_secs_f32()))
+    /// The simulator has no clock. The context estimates the time.
+    fn elapsed(&mut self, _start: EventId, _end: EventId) -> Result<f32> {
+        Err(DeviceError::NoTime { is_timed: false })
     }
 }
 

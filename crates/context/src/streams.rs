@@ -4,7 +4,6 @@ use crate::device::{Device, DeviceView, Result};
 use crate::trial::Release;
 use crate::{Context, RunMonitor};
 use rustc_hash::FxHashMap;
-use std::time::Duration;
 use warpbook_model::command::{EventId, Handle, StreamId, Wait};
 use warpbook_model::error::Remark;
 use warpbook_model::{DeviceError, Site};
@@ -21,8 +20,7 @@ pub struct StreamOptions {
 
 struct Event {
     is_timed: bool,
-    /// Once it has been recorded: how much time had been left out by then.
-    recorded: Option<Duration>,
+    is_recorded: bool,
     /// Whether a time that starts at it may yet be asked for.
     may_start_timing: bool,
     /// Whether the time up to it has been asked for since it was recorded.
@@ -43,15 +41,13 @@ pub struct Streams {
     /// Without repeats.
     pub(crate) pending: Vec<PendingLaunch>,
     last_handle: u64,
-    /// The time that loading and rehearsing have taken, which the simulator's events leave out.
-    left_out: Duration,
 }
 
 impl Default for Streams {
     fn default() -> Self {
-        let (events, pending, left_out) = Default::default();
+        let (events, pending) = Default::default();
         let streams = FxHashMap::from_iter([(StreamId::DEFAULT, StreamOptions::default())]);
-        Self { streams, events, pending, last_handle: FIRST_HANDLE, left_out }
+        Self { streams, events, pending, last_handle: FIRST_HANDLE }
     }
 }
 
@@ -65,7 +61,11 @@ impl Streams {
     }
 
     pub fn is_recorded(&self, event: EventId) -> Result<bool> {
-        Ok(self.event(event)?.recorded.is_some())
+        Ok(self.event(event)?.is_recorded)
+    }
+
+    pub(crate) fn is_timed(&self, event: EventId) -> bool {
+        self.event(event).is_ok_and(|event| event.is_timed)
     }
 
     /// No handle is given out again.
@@ -80,8 +80,8 @@ impl Streams {
 
     pub(crate) fn recorded(&mut self, event: EventId) {
         if let Some(event) = self.events.get_mut(&event) {
-            (event.recorded, event.may_start_timing, event.has_ended_timing) =
-                (Some(self.left_out), event.is_timed, false);
+            (event.is_recorded, event.may_start_timing, event.has_ended_timing) =
+                (true, event.is_timed, false);
         }
     }
 
@@ -89,10 +89,6 @@ impl Streams {
         if !self.pending.iter().rev().any(|it| (it.site, it.stream, &*it.kernel) == (site, stream, kernel)) {
             self.pending.push(PendingLaunch { kernel: kernel.into(), site, stream });
         }
-    }
-
-    pub(crate) fn leave_out(&mut self, time: Duration) {
-        self.left_out += time;
     }
 
     /// No time is taken from one cell to the next.
@@ -119,7 +115,7 @@ impl<D: DeviceView + ?Sized> Context<D> {
     pub fn track_event(&mut self, event: EventId, is_timed: bool) {
         self.streams.events.insert(
             event,
-            Event { is_timed, recorded: None, may_start_timing: false, has_ended_timing: false },
+            Event { is_timed, is_recorded: false, may_start_timing: false, has_ended_timing: false },
         );
     }
 
@@ -128,13 +124,17 @@ impl<D: DeviceView + ?Sized> Context<D> {
             Handle::Stream(stream) => {
                 stream != StreamId::DEFAULT && self.streams.streams.remove(&stream).is_some()
             }
-            Handle::Event(event) => self.streams.events.remove(&event).is_some(),
+            Handle::Event(event) => {
+                self.timing.forget_event(event);
+                self.streams.events.remove(&event).is_some()
+            }
         };
         if existed { Ok(()) } else { Err(DeviceError::UnknownHandle(handle)) }
     }
 
     /// Enters that the host has waited.
     pub fn track_wait(&mut self, wait: Wait) {
+        self.timing.wait(wait);
         match wait {
             Wait::Device => self.streams.pending.clear(),
             Wait::Stream(stream) => self.streams.pending.retain(|pending| pending.stream != stream),
@@ -199,18 +199,19 @@ impl<D: Device + ?Sized> Context<D> {
 
     /// Waits for both events, and gives the milliseconds from one to the other.
     pub fn elapsed(&mut self, start: EventId, end: EventId) -> Result<f32> {
-        let left_out = |event| match *self.streams.event(event)? {
-            Event { is_timed: true, recorded: Some(left_out), .. } => Ok(left_out.as_secs_f64()),
-            Event { is_timed, .. } => Err(DeviceError::NoTime { is_timed }),
-        };
-        let left_out = left_out(end)? - left_out(start)?;
+        for event in [end, start] {
+            if let Event { is_timed: is_timed @ false, .. } | Event { is_timed, is_recorded: false, .. } =
+                *self.streams.event(event)?
+            {
+                return Err(DeviceError::NoTime { is_timed });
+            }
+        }
         self.wait(Wait::Event(start)).and_then(|()| self.wait(Wait::Event(end)))?;
         self.track_timing(end);
-        let milliseconds = self.device.elapsed(start, end)?;
         if !self.properties().is_simulator {
-            return Ok(milliseconds);
+            return self.device.elapsed(start, end);
         }
-        self.reporter.remark(Remark::SimulatedTime);
-        Ok(milliseconds - 1000.0 * left_out as f32)
+        self.reporter.remark(Remark::EstimatedTime(self.settings.card().name.clone()));
+        Ok(self.timing.elapsed(start, end))
     }
 }

@@ -182,6 +182,7 @@ fn message(error: &DeviceError, language: Language) -> String {
             let expected = match expected {
                 SettingForm::Size => "a size such as 512M or 4G",
                 SettingForm::Seconds => "a number of seconds above 0",
+                SettingForm::Card => "`H100` or `H200`",
                 SettingForm::Count => "a whole number above 0",
             };
             format!(
@@ -236,9 +237,11 @@ pub fn remark(remark: &Remark, language: Language) -> String {
                 not_rehearsed(reason, language).trim_end_matches('.')
             )
         }
-        Remark::SimulatedTime => "On the simulator, the time between two events is how long the simulation \
-             took. It says nothing about a GPU's speed."
-            .into(),
+        Remark::EstimatedTime(card) => format!(
+            "On the simulator, the time between two events is an estimate of how long the launches and copies between \
+             them would take on {}.",
+            crate::estimate::card_name(card)
+        ),
         Remark::Sampled(kernel) => {
             format!("What came after `{kernel}` did not see all its results, since it was sampled.")
         }

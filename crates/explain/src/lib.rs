@@ -1,6 +1,7 @@
 //! Words findings and errors for the learner. It knows what was found, and never how.
 
 mod errors;
+pub mod estimate;
 mod finding;
 pub mod hints;
 pub mod launch;

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use warpbook_model::device::{Check, Properties};
 use warpbook_model::image::{Entry, Image};
 use warpbook_model::plot::{Figure, FileReply, FileRequest};
+use warpbook_model::timeline::Timeline;
 use warpbook_model::trial::{Comparison, Labelled};
 use warpbook_model::{CompiledKernel, CompiledModule, DataType, Failure, Finding, Site, Symbol};
 
@@ -28,6 +29,7 @@ pub enum Shown {
     Inspection(Labelled),
     Bench(Labelled),
     Comparison(Comparison),
+    Timeline(Timeline),
     Trace(Result<Encoded, Failure>),
     Cause(Encoded),
 }

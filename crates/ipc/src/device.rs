@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 use warpbook_model::command::{EventId, Handle, StreamId, Submission, Wait};
 use warpbook_model::device::{Check, Limit};
+use warpbook_model::timeline::Timeline;
 use warpbook_model::trial::{Measurement, Purpose, TraceId};
 use warpbook_model::{CompiledKernel, DataType, DeviceAddress, Dim3, Failure, Site, Symbol};
 
@@ -54,6 +55,12 @@ pub enum Request {
     Measure,
     /// Undoes what the trial did to memory. No reply, and never skipped.
     EndTrial,
+    /// Until `CloseTimeline`, the time of each command is kept. Replies `Done`.
+    OpenTimeline,
+    /// Waits for the device, and replies `Timeline`.
+    ReadTimeline,
+    /// No reply, and never skipped.
+    CloseTimeline,
     /// Replies `Trace`: the recording of the trial's launches.
     KeepTrace,
     /// Replies as each question says.
@@ -81,6 +88,7 @@ pub enum Reply {
     Milliseconds(f32),
     Number(u64),
     Measured(Arc<Measurement>),
+    Timeline(Timeline),
     Trace(TraceId),
     Values(Vec<f64>),
     Encoded(crate::cell::Encoded),

@@ -128,6 +128,7 @@ pub enum SettingForm {
     Size,
     Seconds,
     Count,
+    Card,
 }
 
 impl DeviceError {
@@ -193,8 +194,8 @@ pub enum Remark {
         kernel: String,
         reason: NotRehearsed,
     },
-    /// The time between two events is the simulation's own.
-    SimulatedTime,
+    /// The time between two events is an estimate for this card.
+    EstimatedTime(String),
     /// What followed a launch of this kernel in a trial saw only a sample of its results.
     Sampled(String),
     CopiesNotTimed,

@@ -6,12 +6,12 @@ const REGISTERS_IN_PART: u32 = 16 << 10;
 const REGISTER_UNIT: u32 = 256;
 
 pub struct Multiprocessor {
-    warps: u32,
+    pub warps: u32,
     blocks: u32,
     shared_bytes: u32,
     shared_unit: u32,
     /// The driver's own shared memory in each block.
-    reserved_bytes: u32,
+    pub reserved_bytes: u32,
 }
 
 #[derive(Debug, PartialEq)]

@@ -75,7 +75,7 @@ pub struct Array {
     pub bytes: u64,
     /// Global arrays only: the bytes in each stretch, a whole number of elements.
     pub stretch: u64,
-    /// For each stretch, the first thread seen to read it, numbered through the grid. Atomics count as both.
+    /// For each stretch, the lowest thread seen to read it, numbered through the grid. Atomics count as both.
     pub readers: Vec<Option<u64>>,
     pub writers: Vec<Option<u64>>,
 }
@@ -129,6 +129,8 @@ pub struct Profile {
     pub blocks_run: u64,
     /// Set if the budget ran out inside a block.
     pub cut_short: bool,
+    /// The most PTX instructions that any one thread ran.
+    pub busiest_thread_instructions: u64,
     pub lines: Vec<Line>,
     pub arrays: Vec<Array>,
     /// The requests of the traced threads, in the order made, less the later turns of long loops.

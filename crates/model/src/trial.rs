@@ -2,6 +2,7 @@
 
 use crate::device::Properties;
 use crate::error::Remark;
+use crate::estimate::Estimate;
 use crate::profile::{Counts, Profile};
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
@@ -11,6 +12,8 @@ pub enum Purpose {
     Inspect,
     Bench,
     Trace,
+    /// It is no trial, since its work is kept, but it cannot be inside one or hold one either.
+    Timeline,
 }
 
 impl Purpose {
@@ -18,6 +21,7 @@ impl Purpose {
         match self {
             Self::Inspect => "inspect",
             Self::Bench => "bench",
+            Self::Timeline => "timeline",
             Self::Trace => "trace",
         }
     }
@@ -36,7 +40,12 @@ pub struct Launches {
     pub blocks: u64,
     pub blocks_run: u64,
     pub warps: u64,
+    pub threads: u64,
     pub cut_short: bool,
+    /// Of the launch that takes longest.
+    pub estimate: Estimate,
+    /// Of all the launches, one after another.
+    pub estimated_microseconds: f64,
 }
 
 /// Milliseconds for one run of all the launches.
@@ -56,8 +65,12 @@ pub struct Measurement {
     pub device: Properties,
     /// The names of the kernels launched, without repeats.
     pub names: Vec<String>,
-    /// Empty if there is a timing.
+    /// With a timing, it lacks those that the simulator cannot run.
     pub kernels: Vec<Launches>,
+    /// Of all the work, as its streams let it overlap. There is none if the simulator cannot run one of the kernels.
+    pub estimated_microseconds: Option<f64>,
+    /// What limits the kernel that takes longest, as a sentence.
+    pub bottleneck: String,
     pub timing: Option<Timing>,
     /// What the learner must know before trusting it.
     pub caveats: Vec<Remark>,
@@ -67,6 +80,21 @@ impl Measurement {
     pub fn counts(&self) -> Counts {
         let lines = self.kernels.iter().flat_map(|launches| &launches.profile.lines);
         lines.fold(Counts::default(), |total, line| total.zip(line.counts, u64::saturating_add))
+    }
+
+    /// The kernel whose launches are estimated to take longest.
+    pub fn slowest(&self) -> Option<&Launches> {
+        let slowest =
+            self.kernels.iter().max_by(|a, b| a.estimated_microseconds.total_cmp(&b.estimated_microseconds));
+        slowest.filter(|_| self.estimated_microseconds.is_some())
+    }
+
+    pub fn threads(&self) -> u64 {
+        self.kernels.iter().fold(0, |all, launches| all.saturating_add(launches.threads))
+    }
+
+    pub fn busiest_thread_instructions(&self) -> u64 {
+        self.kernels.iter().map(|launches| launches.profile.busiest_thread_instructions).max().unwrap_or(0)
     }
 
     pub fn is_sampled(&self) -> bool {

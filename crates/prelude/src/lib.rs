@@ -43,6 +43,7 @@ pub use half::{bf16, f16};
 pub use image::Image;
 pub use insight::{Bench, Comparison, Inspection, bench, compare, inspect};
 pub use insight::{Cause, Trace, trace};
+pub use insight::{Timeline, timeline};
 pub use launch::{Kernel, compile, kernel};
 pub use module::Module;
 pub use plot::Plot;

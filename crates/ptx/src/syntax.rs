@@ -165,6 +165,8 @@ pub enum Statement {
     Close,
     Declare(Variable),
     Label(String),
+    /// `.pragma "nounroll"`, at the head of a loop.
+    NoUnroll,
     /// A named list of labels, for `brx.idx`.
     BranchTargets(String, Vec<String>),
     /// A `.loc`: where the following instructions come from, and the call that they were inlined at.

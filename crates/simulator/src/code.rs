@@ -48,6 +48,8 @@ pub struct Source {
     pub position: u32,
     /// How many PTX instructions it stands for.
     pub weight: u32,
+    /// Numbers the PTX instructions of a module, in the order of its syntax tree.
+    pub instruction: u32,
 }
 
 #[derive(Default)]

@@ -4,7 +4,9 @@ use crate::execute::Stop;
 use crate::loaded::LoadedProgram;
 use crate::memory::{Memory, Owner};
 use crate::rehearsal::MemoryCopy;
+use crate::sampling::Sampler;
 use crate::{BoundProgram, LaunchRequest, MemoryView, Monitor, ObserverSet, Outcome};
+use std::cell::RefCell;
 use std::sync::Arc;
 use warpbook_model::SimulatorError;
 use warpbook_model::profile::Profile;
@@ -23,20 +25,20 @@ pub struct Inspection {
 
 impl Inspection {
     /// Runs an optimised build, without checks. If all its blocks would take more than about `budget` warp
-    /// instructions, it runs a sample of them from all over the grid.
+    /// instructions, it runs a sample of them from all over the grid, as large as the sampler wants.
     pub fn launch(
         &mut self,
-        view: &dyn MemoryView,
-        bound: BoundProgram,
+        (view, bound): (&dyn MemoryView, BoundProgram),
         launch: &LaunchRequest,
         budget: u64,
+        sampler: Option<&mut dyn Sampler>,
         monitor: &mut dyn Monitor,
     ) -> Result<Profile, Outcome> {
-        let observers = ObserverSet { counts: true, ..ObserverSet::default() };
+        let observers = ObserverSet { counts: true, sampler: true, ..ObserverSet::default() };
         self.with_copy(view, bound, |copy, module| {
-            // A block that has begun may finish.
-            let mut state = copy.new_launch(monitor, observers, budget.saturating_mul(2));
+            let mut state = copy.new_launch(monitor, observers, u64::MAX);
             state.admission_limit = budget;
+            state.sampler = sampler.map(|sampler| RefCell::new(sampler as &mut dyn Sampler));
             match copy.run(&mut state, module, launch, observers) {
                 Err(stop) if !matches!(*stop, Stop::OutOfBudget) => Err(state.outcome(Some(stop))),
                 result => state.take_profile(launch, result.is_err()).ok_or_else(|| state.outcome(None)),

@@ -21,6 +21,7 @@ mod memory;
 mod observers;
 mod program;
 mod rehearsal;
+pub mod sampling;
 mod simulator;
 mod speculate;
 

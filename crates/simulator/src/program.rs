@@ -175,6 +175,11 @@ impl Program {
         Some(&self.kernels[&self.kernel_index(entry)?].info)
     }
 
+    /// The learner's line for each PTX instruction, as a [sampler](crate::sampling) numbers them.
+    pub fn instruction_lines(&self) -> impl Iterator<Item = Option<warpbook_model::SourceLine>> {
+        self.code.instructions.iter().map(|&line| self.code.lines.get(line))
+    }
+
     /// Its `.global` and `.const` variables.
     pub fn variables(&self) -> &[Variable] {
         &self.code.variables

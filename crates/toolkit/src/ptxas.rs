@@ -65,6 +65,11 @@ impl Toolkit {
     }
 }
 
+/// What a kernel uses, for a process that needs nothing else of the toolkit at `root`.
+pub fn resources_of(kernel: &CompiledKernel, root: &std::path::Path) -> Option<Resources> {
+    Some(Toolkit::open(root).ok()?.assemble_kernel(kernel, &AtomicBool::new(false)).ok()?.1)
+}
+
 /// Reads the report of `-v`, whose lines are like `Used 12 registers, 256 bytes smem`.
 fn resources(log: &str, entry: &str) -> Option<Resources> {
     let frame = log.split_once(&format!("Function properties for {entry}\n"))?.1.lines().next()?;

@@ -8,14 +8,19 @@ use warpbook_context::Client;
 use warpbook_explain::Language;
 use warpbook_ipc::link::Link;
 use warpbook_ipc::wire;
-use warpbook_model::Finding;
 use warpbook_model::device::{Report, RunProgress};
 use warpbook_model::error::Remark;
+use warpbook_model::validation::Resources;
+use warpbook_model::{CompiledKernel, Finding};
+
+/// Asks ptxas what a kernel takes of a multiprocessor.
+pub type Assembler = Box<dyn Fn(&CompiledKernel) -> Option<Resources> + Send>;
 
 pub struct KernelProcess {
     /// Only its flags are read here.
     pub link: Link,
     pub reports: UnixStream,
+    pub assembler: Assembler,
 }
 
 impl KernelProcess {
@@ -42,6 +47,10 @@ impl Client for KernelProcess {
         // A kernel's result must not depend on whether anyone still reads its output.
         let mut stdout = io::stdout().lock();
         let _ = stdout.write_all(text).and_then(|()| stdout.flush());
+    }
+
+    fn resources(&mut self, kernel: &CompiledKernel) -> Option<Resources> {
+        (self.assembler)(kernel)
     }
 
     fn is_gone(&self) -> bool {

@@ -7,6 +7,8 @@ mod client;
 mod server;
 mod traces;
 
+pub use client::Assembler;
+
 use client::KernelProcess;
 use std::io;
 use std::os::unix::net::UnixStream;
@@ -28,6 +30,7 @@ pub struct Options {
     /// `libcudadevrt.a`, which relocatable modules are linked with on a GPU.
     pub device_runtime: Option<PathBuf>,
     pub toolkit_version: Option<Version>,
+    pub assembler: Assembler,
 }
 
 /// Serves requests until the link is closed or the device is lost.
@@ -40,8 +43,11 @@ pub fn serve(options: Options) -> io::Result<()> {
     match opened {
         Ok(((device, no_gpu), settings)) => {
             wire::send(&mut reports, &Report::Ready { properties: device.properties().clone(), no_gpu })?;
-            let client =
-                KernelProcess { link: Link::open(&options.link, Side::Worker)?, reports: options.reports };
+            let client = KernelProcess {
+                link: Link::open(&options.link, Side::Worker)?,
+                reports: options.reports,
+                assembler: options.assembler,
+            };
             server::run(link, reports, Context::new(device, settings, Box::new(client)))
         }
         Err(error) => wire::send(&mut reports, &Report::Unavailable(failure(&error, Language::Rust))),

@@ -11,6 +11,7 @@ use warpbook_ipc::wire;
 use warpbook_model::DeviceError;
 use warpbook_model::command::{Command, Submission};
 use warpbook_model::device::Report;
+use warpbook_model::trial::Measurement;
 
 pub fn run(link: Link, reports: UnixStream, context: Context) -> io::Result<()> {
     let mut server = Server { context, link, reports, owed: None, muted: None, has_ended: false };
@@ -21,6 +22,15 @@ pub fn run(link: Link, reports: UnixStream, context: Context) -> io::Result<()> 
         }
     }
     Ok(())
+}
+
+/// The prelude has no words of its own for a bottleneck.
+fn worded(measurement: Measurement) -> Measurement {
+    let bottleneck = match measurement.slowest() {
+        Some(slowest) => warpbook_explain::estimate::bottleneck(&slowest.estimate).0,
+        None => warpbook_explain::estimate::NOT_ESTIMATED.into(),
+    };
+    Measurement { bottleneck, ..measurement }
 }
 
 struct Server {
@@ -45,9 +55,11 @@ impl Server {
             }
             Request::BeginCell(check) => {
                 self.context.begin_run(check);
+                self.obey(Context::close_timeline)?;
                 self.end_trial()
             }
             Request::EndTrial => self.end_trial(),
+            Request::CloseTimeline => self.obey(Context::close_timeline),
             Request::Free(address) => self.obey(|context| context.free(address, Default::default())),
             Request::Destroy(handle) => self.obey(|context| context.destroy(handle)),
 
@@ -70,7 +82,11 @@ impl Server {
             Request::SetLimit(limit, value) => {
                 self.answer(|context| context.set_limit(limit, value).map(done))
             }
-            Request::Measure => self.answer(|context| context.measure().map(|it| Reply::Measured(it.into()))),
+            Request::Measure => {
+                self.answer(|context| context.measure().map(|it| Reply::Measured(worded(it).into())))
+            }
+            Request::OpenTimeline => self.answer(|context| context.open_timeline().map(done)),
+            Request::ReadTimeline => self.answer(|context| context.read_timeline().map(Reply::Timeline)),
             Request::KeepTrace => self.answer(|context| context.keep_trace().map(Reply::Trace)),
             Request::AskTrace(id, question) => {
                 self.link.stop_hurrying();

@@ -44,6 +44,7 @@ type P<T> = Pointer<T>;
 const STUB: &[Signature] = calls!(Stub(backend): {
     begin(toolkit_version: u32) => { backend.program().toolkit_version = toolkit_version; Ok(0) };
     end() => { backend.finish(); backend.program().finish(); Ok(0) };
+    timed(start: Event, end: Event) => { backend.timed([start.id(), end.id()]); Ok(0) };
     input(to: Address, most: u64) => backend.program().diagnostics.input(to, most);
     add_unit(unit: u64, ptx: Address, ptx_bytes: u64, debug_ptx: Address, debug_bytes: u64,
             is_relocatable: i32) =>

@@ -6,7 +6,7 @@ use bytemuck::Pod;
 use std::rc::Rc;
 use std::time::Duration;
 use warpbook_context::{DeviceView, MemoryAccess, ReadMemory, Result, RunMonitor};
-use warpbook_model::command::Wait;
+use warpbook_model::command::{EventId, Wait};
 use warpbook_model::device::{Attribute, LIMIT_NUMBERS, Limit, Properties};
 use warpbook_model::validation::{KernelNeeds, Registers};
 use warpbook_model::{DeviceAddress, DeviceError, ErrorCode};
@@ -90,6 +90,11 @@ impl ProgramGpu {
             (self.ask("cuFuncGetModule", &[function]).ok()?, self.scratch + PIECE_BYTES as u64 / 2);
         self.channel.write(name, &[symbol.as_bytes(), &[0]].concat()).ok()?;
         self.ask("cuModuleGetGlobal_v2", &[0, module, name]).ok().map(DeviceAddress)
+    }
+
+    /// The milliseconds between two events that have happened.
+    pub fn elapsed(&self, start: EventId, end: EventId) -> Result<f32> {
+        self.ask("cuEventElapsedTime", &[start.0, end.0])
     }
 
     /// The start and size of the driver's allocation around an address, if there is one.

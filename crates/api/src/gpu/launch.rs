@@ -74,6 +74,13 @@ impl Follower {
             self.find_unseen_allocations(launch);
         }
         self.context.debug(submission)?;
+        if self.context.is_profiling() {
+            // Only the first launch of a shape waits for the device, so that the timeline is the program's own.
+            if self.context.has_estimate(launch) {
+                return Ok(None);
+            }
+            self.context.estimate_launch(launch, submission.stream)?;
+        }
         Ok(self.context.rehearse(submission, Some(request.restarted.id()).filter(|event| event.0 != 0))?)
     }
 
@@ -102,6 +109,7 @@ impl Follower {
         }
         Ok(match self.context.interest(submission.site, launch.kernel) {
             _ if self.context.is_debugging() => ASK_ALWAYS,
+            _ if self.context.is_profiling() => ASK_IF_CHANGED,
             // Asking takes longer than a launch, so a site is given up once it could not be rehearsed.
             _ if rehearsal.is_none() && self.context.check() != Check::On => ASK_NEVER,
             Interest::None => ASK_NEVER,

@@ -6,6 +6,7 @@
 
 mod device;
 mod launch;
+mod profile;
 
 use crate::Backend;
 use crate::calls::{Address, Event, Handler, Operation, Signature, Stream};
@@ -13,10 +14,11 @@ use crate::channel::{Message, Result, Stop, fail};
 use crate::program::Program;
 use device::ProgramGpu;
 use object::Object;
+use std::collections::HashMap;
 use std::path::Path;
 use warpbook_context::{AllocationKind, Allocations, Client, Context, Settings, Unseen};
 use warpbook_explain::{Language, call_name, failure};
-use warpbook_model::command::{Command, Handle, StreamId, Wait};
+use warpbook_model::command::{Command, EventId, Handle, StreamId, Submission, Wait};
 use warpbook_model::device::Check;
 use warpbook_model::{Allocation, DataType, DeviceAddress, DeviceError, ErrorCode, Failure};
 
@@ -34,6 +36,8 @@ pub struct Follower {
     real_fault: Option<Failure>,
     /// Rehearsals end once the program has chosen a second GPU.
     uses_several_gpus: bool,
+    /// In a profiled program, each thread's latest command, until its events are known.
+    untimed: HashMap<u64, Option<Submission>>,
 }
 
 /// Whether the executable calls a library that can use the GPU without the runtime, such as cuBLAS.
@@ -63,6 +67,7 @@ impl Follower {
             memory_limit: settings.memory_limit,
             real_fault: None,
             uses_several_gpus: false,
+            untimed: HashMap::new(),
         }
     }
 
@@ -232,6 +237,10 @@ impl Backend for Follower {
     fn answer(&mut self, signature: Option<&Signature>, message: &Message) -> Result<u64> {
         let operation = signature.and_then(|signature| signature.operation(message));
         let failed = Some(message.result).filter(|code| code.0 != 0);
+        self.expect_events(operation.as_ref().filter(|_| failed.is_none()));
+        if let Some(Operation::LastWait(_)) = operation {
+            self.report_profile();
+        }
         match &operation {
             Some(Operation::Rehearse(request)) if failed.is_none() => return self.rehearse(request),
             Some(Operation::LastError { clears }) => {
@@ -259,6 +268,14 @@ impl Backend for Follower {
         });
         self.check_memory_cap()?;
         if message.is_question { self.program.conclude(outcome) } else { Ok(0) }
+    }
+
+    fn begin_profile(&mut self) {
+        self.context.begin_profile();
+    }
+
+    fn timed(&mut self, events: [EventId; 2]) {
+        self.enter_events(events);
     }
 
     fn finish(&mut self) {

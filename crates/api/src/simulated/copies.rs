@@ -114,9 +114,18 @@ impl Runtime {
         stream: StreamId,
         &Transfer { to, from, extent, .. }: &Transfer,
     ) -> Result<()> {
-        to.row_starts(extent)
-            .zip(from.row_starts(extent))
-            .try_for_each(|(to, from)| self.move_bytes(stream, to, from, extent.width))
+        let mut rows = to.row_starts(extent).zip(from.row_starts(extent));
+        self.as_one_command(|this| {
+            rows.try_for_each(|(to, from)| this.move_bytes(stream, to, from, extent.width))
+        })
+    }
+
+    /// The rows and pieces that `submit` submits take the time of one copy or fill.
+    fn as_one_command(&mut self, submit: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+        self.context.join_pieces(true);
+        let result = submit(self);
+        self.context.join_pieces(false);
+        result
     }
 
     /// Moves bytes between ranges that have been checked.
@@ -165,6 +174,8 @@ impl Runtime {
         let pattern = fill.pattern();
         let count = fill.extent.width / pattern.len() as u64;
         let row = |to| Command::Fill { to: DeviceAddress(to), count, pattern: pattern.clone().into() };
-        fill.to.row_starts(fill.extent).try_for_each(|to| self.submit(stream, row(to)))
+        self.as_one_command(|this| {
+            fill.to.row_starts(fill.extent).try_for_each(|to| this.submit(stream, row(to)))
+        })
     }
 }

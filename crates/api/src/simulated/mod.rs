@@ -180,7 +180,12 @@ impl Backend for Runtime {
         self.program.conclude(outcome)
     }
 
+    fn begin_profile(&mut self) {
+        self.context.begin_profile();
+    }
+
     fn finish(&mut self) {
+        self.program.diagnostics.profile(&mut self.context);
         self.warn_of_open_captures();
     }
 }

@@ -9,24 +9,26 @@ mod stopwatch;
 mod tally;
 mod tracing;
 
-use crate::device::{Device, MemoryAccess, Result};
-use crate::initialised::GpuMemory;
+use crate::device::{Device, Result};
+use crate::timing::{Profiled, Profiling, Samples};
 use crate::{Context, LoadedKernel, RunMonitor};
 use backups::Backups;
+use rustc_hash::FxHashMap;
 use script::Script;
 use std::rc::Rc;
-use tally::Tally;
+pub(crate) use tally::Tally;
+use warpbook_estimate::{Load, StreamClock};
 use warpbook_model::command::{Command, Handle, Launch, Submission, Wait};
 use warpbook_model::error::{Remark, TrialError};
 use warpbook_model::profile::{Line, Profile};
 use warpbook_model::trial::{Measurement, Purpose};
-use warpbook_model::{DeviceAddress, DeviceError, Site};
-use warpbook_simulator::{BoundProgram, Inspection, Outcome};
+use warpbook_model::{DeviceAddress, DeviceError, KernelId, Shape, Site};
+use warpbook_simulator::Inspection;
 
 /// Warp instructions for a trial's profiles. A launch may take half of what is left, or else the least.
 const BUDGET: u64 = 64_000_000;
 const LEAST_BUDGET: u64 = 500_000;
-/// A launch that is to be timed is profiled only to see which arrays it reads and writes.
+/// A launch that is to be timed is profiled only for its estimate, and to see which arrays it reads and writes.
 const BUDGET_WHEN_TIMED: u64 = 400_000;
 
 /// A launch that has been profiled, and has not run.
@@ -51,6 +53,11 @@ pub struct Trial {
     /// The memory as the waiting launches leave it.
     copy: Option<Inspection>,
     tally: Tally,
+    samples: Samples,
+    /// It has every command but the copies of the host's own memory, unless a launch could not be estimated.
+    clock: Option<StreamClock>,
+    /// On a GPU, the latest launch of each kernel in each shape. It stands for the others once the budget is spent.
+    latest: FxHashMap<(KernelId, Shape), Option<Rc<Profiled>>>,
     /// Present if the launches are to be timed.
     script: Option<Script>,
     /// Present if they are to be traced, and not profiled.
@@ -87,10 +94,14 @@ impl Trial {
 }
 
 impl<D: Device + ?Sized> Context<D> {
+    pub(crate) fn check_nesting(&self, inner: Purpose) -> Result<()> {
+        let outer = self.trial.as_ref().map(|trial| trial.purpose);
+        let outer = outer.or(self.timing.has_timeline().then_some(Purpose::Timeline));
+        outer.map_or(Ok(()), |outer| Err(DeviceError::Trial(TrialError::Nested { inner, outer })))
+    }
+
     pub fn begin_trial(&mut self, purpose: Purpose) -> Result<()> {
-        if let Some(outer) = &self.trial {
-            return Err(DeviceError::Trial(TrialError::Nested { inner: purpose, outer: outer.purpose }));
-        }
+        self.check_nesting(purpose)?;
         self.wait_for_launches()?;
         let is_timed = purpose == Purpose::Bench && !self.properties().is_simulator;
         self.trial = Some(Trial {
@@ -100,6 +111,9 @@ impl<D: Device + ?Sized> Context<D> {
             waiting: Vec::new(),
             copy: None,
             tally: Tally::default(),
+            samples: Samples::default(),
+            clock: Some(StreamClock::default()),
+            latest: FxHashMap::default(),
             script: is_timed.then(Script::default),
             tracing: (purpose == Purpose::Trace).then(tracing::Tracing::new),
             put_off: Vec::new(),
@@ -145,6 +159,7 @@ impl<D: Device + ?Sized> Context<D> {
             prepared.inspect_err(|error| _ = trial.error.get_or_insert_with(|| error.clone()))?;
             if !matches!(submission.command, Command::Launch(_)) {
                 context.start_now(submission)?;
+                context.clock_in_trial(trial, submission, None);
                 trial.tracing.iter_mut().for_each(|tracing| tracing.add(&submission.command));
                 trial.script.iter_mut().for_each(|script| script.add(submission, &context.allocations));
             }
@@ -168,54 +183,60 @@ impl<D: Device + ?Sized> Context<D> {
             }
         }
         trial.warn_of_sampling();
-        let profile = match trial.script {
-            None => Some(self.profile(trial, &kernel, launch)?),
+        let is_spent = trial.budget == 0 && !trial.samples.is_ample();
+        let stand_in = trial.latest.get(&(launch.kernel, launch.shape)).filter(|_| is_spent).cloned();
+        let profiled = match (&trial.script, &stand_in) {
+            (None, _) => Some(self.profile_in_trial(trial, &kernel, launch)?.into()),
+            (Some(_), Some(latest)) => latest.clone(),
             // The GPU may well run what the simulator cannot, and nothing is checked inside a timing.
-            Some(_) if trial.budget > 0 => self.profile(trial, &kernel, launch).ok(),
-            Some(_) => None,
+            (Some(_), _) => {
+                let profiled = self.profile_in_trial(trial, &kernel, launch).ok().map(Rc::new);
+                trial.latest.insert((launch.kernel, launch.shape), profiled.clone());
+                profiled
+            }
         };
-        let writes = backups::writable(&kernel, launch, profile.as_ref(), &self.allocations);
+        // Another launch's profile does not tell which arrays this one uses.
+        let profile = profiled.as_ref().map(|it| &it.profile).filter(|_| stand_in.is_none());
+        let writes = backups::writable(&kernel, launch, profile, &self.allocations);
         let is_whole =
             |profile: &Profile| !profile.cut_short && profile.blocks_run == launch.shape.grid.volume();
-        let is_too_large = self.properties().is_simulator && !profile.as_ref().is_some_and(is_whole);
-        trial.tally.name(&kernel.source.name);
-        match (&mut trial.script, profile) {
-            (Some(script), profile) => {
-                script.add_launch(&kernel, submission, profile.as_ref(), &writes, &self.allocations)
-            }
-            (None, profile) => {
-                profile.into_iter().for_each(|profile| trial.tally.add(launch.kernel, profile))
-            }
+        let is_too_large = self.properties().is_simulator && !profile.is_some_and(is_whole);
+        trial.tally.add(&kernel.source, profiled.as_deref());
+        self.clock_in_trial(trial, submission, profiled.as_deref());
+        if let Some(script) = &mut trial.script {
+            script.add_launch(&kernel, submission, profile, &writes, &self.allocations);
         }
         trial.waiting.push(Waiting { kernel, submission: submission.clone(), writes, is_too_large });
         Ok(())
     }
 
-    fn profile(&mut self, trial: &mut Trial, kernel: &LoadedKernel, launch: &Launch) -> Result<Profile> {
-        let (program, bindings) = (kernel.module.program()?, kernel.module.addresses());
-        let bound = BoundProgram { program: &program, bindings: &bindings };
+    fn profile_in_trial(
+        &mut self,
+        trial: &mut Trial,
+        kernel: &LoadedKernel,
+        launch: &Launch,
+    ) -> Result<Profiled> {
         let is_timed = trial.script.is_some();
         let budget = if is_timed { trial.budget } else { (trial.budget / 2).max(LEAST_BUDGET) };
+        let (copy, samples) = (&mut trial.copy, &mut trial.samples);
+        let how = Profiling { copy, samples, budget, is_interruptible: true, reports_findings: !is_timed };
+        let profiled = self.profile(kernel, launch, how);
+        trial.budget = trial.budget.saturating_sub(profiled.as_ref().map_or(budget, |it| work(&it.profile)));
+        profiled
+    }
 
-        let mut monitor = RunMonitor::new(&mut self.reporter, self.settings, true);
-        monitor.begin(kernel.source.name.clone());
-        let run = kernel.simulate(&kernel.source.entry, launch, |request| match self.device.memory() {
-            MemoryAccess::Simulator(simulator) => trial
-                .copy
-                .get_or_insert_with(|| simulator.inspection())
-                .launch(simulator, bound, request, budget, &mut monitor),
-            MemoryAccess::Gpu(contents) => {
-                let (device, allocations, initialised) =
-                    (&*self.device, &self.allocations, &self.initialised);
-                let memory = GpuMemory { device, contents, allocations, initialised };
-                trial.copy.get_or_insert_default().launch(&memory, bound, request, budget, &mut monitor)
+    fn clock_in_trial(&self, trial: &mut Trial, submission: &Submission, profiled: Option<&Profiled>) {
+        let (Some(clock), queue) = (&mut trial.clock, self.queue(submission.stream)) else { return };
+        match (&submission.command, self.activity(&submission.command), profiled) {
+            (&Command::Record(event), ..) => clock.record(queue, event),
+            (&Command::Await(event), ..) => clock.hold_up(queue, event),
+            (_, Some(activity), Some(it)) => _ = clock.run(queue, &activity, Load::of_kernel(&it.estimate)),
+            (Command::Launch(_), ..) => trial.clock = None,
+            (_, Some(activity), _) if !activity.is_pageable() => {
+                clock.run(queue, &activity, Load::of_transfer(&activity, false, self.settings.card()));
             }
-        });
-        trial.budget = trial.budget.saturating_sub(run.as_ref().map_or(budget, work));
-        run.map_err(|Outcome { findings, error }| {
-            let findings = if is_timed { Vec::new() } else { findings };
-            monitor.end(Outcome { findings, error }).err().unwrap_or(DeviceError::Interrupted)
-        })
+            _ => {}
+        }
     }
 
     /// Brings the device's memory to where the closure believes it is.
@@ -239,8 +260,8 @@ impl<D: Device + ?Sized> Context<D> {
     pub fn measure(&mut self) -> Result<Measurement> {
         self.with_trial(|context, trial| {
             trial.error.clone().map_or(Ok(()), Err)?;
-            let Tally { names, kernels } = std::mem::take(&mut trial.tally);
-            if names.is_empty() {
+            let tally = std::mem::take(&mut trial.tally);
+            if tally.names.is_empty() {
                 return Err(DeviceError::Trial(TrialError::NoLaunch(trial.purpose)));
             }
             let mut timing = None;
@@ -252,13 +273,11 @@ impl<D: Device + ?Sized> Context<D> {
                 trial.caveats.extend(script.caveat());
                 timing = Some(stopwatch::time(context, &script.into_legs(&trial.backups))?);
             }
-            let kernels = kernels.into_iter().map(|(_, launches)| launches).collect();
             Ok(Measurement {
-                device: context.properties().clone(),
-                names,
-                kernels,
+                estimated_microseconds: trial.clock.as_mut().map(|clock| clock.wait(Wait::Device)),
                 timing,
                 caveats: trial.caveats.clone(),
+                ..tally.into_measurement(context.properties())
             })
         })
     }

@@ -1,38 +1,70 @@
-//! Adds up the profiles of a trial's launches, kernel by kernel.
+//! Adds up the profiles and the estimates of some launches, kernel by kernel.
 
-use warpbook_model::KernelId;
+use crate::timing::Profiled;
+use warpbook_model::device::Properties;
 use warpbook_model::profile::{Array, Line, Profile, Traffic};
-use warpbook_model::trial::Launches;
+use warpbook_model::trial::{Launches, Measurement};
+use warpbook_model::{CompiledKernel, KernelId};
 
 #[derive(Default)]
 pub struct Tally {
     pub names: Vec<String>,
-    pub kernels: Vec<(KernelId, Launches)>,
+    kernels: Vec<(KernelId, Launches)>,
 }
 
 impl Tally {
-    pub fn name(&mut self, name: &str) {
-        if self.names.iter().all(|known| known != name) {
-            self.names.push(name.into());
+    /// A launch that the simulator could not run has no profile.
+    pub fn add(&mut self, kernel: &CompiledKernel, profiled: Option<&Profiled>) {
+        if !self.names.contains(&kernel.name) {
+            self.names.push(kernel.name.clone());
         }
-    }
-
-    pub fn add(&mut self, kernel: KernelId, mut profile: Profile) {
-        let (blocks, blocks_run, cut_short) =
-            (profile.shape.grid.volume(), profile.blocks_run, profile.cut_short);
-        let warps = blocks.saturating_mul(profile.shape.block.volume().div_ceil(32));
-        scale(&mut profile.lines, blocks, blocks_run.max(1));
-        let Some((_, all)) = self.kernels.iter_mut().find(|(known, _)| *known == kernel) else {
-            return self
-                .kernels
-                .push((kernel, Launches { count: 1, profile, blocks, blocks_run, warps, cut_short }));
+        let Some(Profiled { profile, estimate }) = profiled else { return };
+        let (blocks, size, mut lines) =
+            (profile.shape.grid.volume(), profile.shape.block.volume(), profile.lines.clone());
+        let (warps, threads) = (blocks.saturating_mul(size.div_ceil(32)), blocks.saturating_mul(size));
+        scale(&mut lines, blocks, profile.blocks_run.max(1));
+        let Some((_, all)) = self.kernels.iter_mut().find(|(known, _)| *known == kernel.id) else {
+            let first = Launches {
+                count: 1,
+                profile: Profile { lines, ..profile.clone() },
+                blocks,
+                blocks_run: profile.blocks_run,
+                warps,
+                threads,
+                cut_short: profile.cut_short,
+                estimate: estimate.clone(),
+                estimated_microseconds: estimate.microseconds,
+            };
+            return self.kernels.push((kernel.id, first));
         };
         all.count += 1;
         all.blocks = all.blocks.saturating_add(blocks);
-        all.blocks_run += blocks_run;
+        all.blocks_run += profile.blocks_run;
         all.warps = all.warps.saturating_add(warps);
-        all.cut_short |= cut_short;
-        profile.lines.into_iter().for_each(|line| absorb(&mut all.profile, line, &profile.arrays));
+        all.threads = all.threads.saturating_add(threads);
+        all.cut_short |= profile.cut_short;
+        all.estimated_microseconds += estimate.microseconds;
+        if estimate.microseconds > all.estimate.microseconds {
+            all.estimate = estimate.clone();
+        }
+        let busiest = &mut all.profile.busiest_thread_instructions;
+        *busiest = profile.busiest_thread_instructions.max(*busiest);
+        lines.into_iter().for_each(|line| absorb(&mut all.profile, line, &profile.arrays));
+    }
+
+    /// It has no time of all the work, and no words.
+    pub fn into_measurement(self, device: &Properties) -> Measurement {
+        let (estimated_microseconds, bottleneck, timing, caveats) = Default::default();
+        let (names, kernels) = (self.names, self.kernels.into_iter().map(|(_, launches)| launches).collect());
+        Measurement {
+            device: device.clone(),
+            names,
+            kernels,
+            estimated_microseconds,
+            bottleneck,
+            timing,
+            caveats,
+        }
     }
 }
 

@@ -15,7 +15,7 @@ pub trait Comparable {
 
 impl Comparable for Bench {
     fn labelled(&self) -> Labelled {
-        self.0.clone()
+        self.result.clone()
     }
 }
 

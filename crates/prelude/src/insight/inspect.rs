@@ -6,11 +6,22 @@ use crate::show::{Shown, offer, show};
 use std::fmt;
 use warpbook_model::trial::{Labelled, Purpose};
 
-/// The counts of some launches. It shows a verdict on each problem, the cost of each line, and access maps.
+/// The estimated time and the counts of some launches. It shows what limits them, a verdict on each problem, the cost
+/// of each line, and access maps.
 ///
 /// A request is one warp's execution of one load or store.
 #[derive(Clone)]
 pub struct Inspection {
+    /// How long the work would take on an H100 with warm caches, by a model of that card.
+    pub estimated_microseconds: f64,
+    /// What limits the kernel that takes longest, by the same model.
+    pub bottleneck: String,
+    pub shared_load_requests: u64,
+    pub shared_store_requests: u64,
+    /// In all the launches.
+    pub threads: u64,
+    /// The most PTX instructions that any one thread runs.
+    pub busiest_thread_instructions: u64,
     pub global_load_requests: u64,
     /// The 32-byte pieces of memory that those requests moved.
     pub global_load_sectors: u64,
@@ -40,8 +51,14 @@ pub fn inspect<R: Launched>(launches: impl FnOnce() -> R) -> Result<Inspection, 
 
 impl Inspection {
     fn new(result: Labelled) -> Self {
-        let counts = result.measurement.counts();
+        let (measurement, counts) = (&result.measurement, result.measurement.counts());
         Self {
+            estimated_microseconds: measurement.estimated_microseconds.unwrap_or(f64::NAN),
+            bottleneck: measurement.bottleneck.clone(),
+            shared_load_requests: counts.shared_load_requests,
+            shared_store_requests: counts.shared_store_requests,
+            threads: measurement.threads(),
+            busiest_thread_instructions: measurement.busiest_thread_instructions(),
             global_load_requests: counts.global_load_requests,
             global_load_sectors: counts.global_load_sectors,
             global_store_requests: counts.global_store_requests,
@@ -76,6 +93,8 @@ impl fmt::Debug for Inspection {
             ($($field:ident)*) => { f.debug_struct("Inspection")$(.field(stringify!($field), &self.$field))*.finish() };
         }
         fields!(
+            estimated_microseconds bottleneck shared_load_requests shared_store_requests threads
+            busiest_thread_instructions
             global_load_requests global_load_sectors global_store_requests global_store_sectors shared_load_conflicts
             shared_store_conflicts instructions divergent_branches barriers atomics sampled
         )

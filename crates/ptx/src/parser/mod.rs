@@ -250,7 +250,12 @@ impl<'a> Parser<'a> {
                     depth = outer;
                     body.push(Statement::Close);
                 }
-                Token::Mark(b';') | Token::Word(".pragma") => self.skip_statement()?,
+                Token::Mark(b';') => self.skip_statement()?,
+                Token::Word(".pragma") => {
+                    self.advance()?;
+                    body.extend((self.token == Token::Text("nounroll")).then_some(Statement::NoUnroll));
+                    self.skip_statement()?;
+                }
                 Token::Word(".loc") => body.push(self.source()?),
                 Token::Word(word) if word.starts_with('.') => {
                     let start = self.lexer.start;

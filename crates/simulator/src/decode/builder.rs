@@ -125,7 +125,7 @@ pub(super) fn build<'m>(
             Statement::Close => drop(builder.scopes.pop()),
             Statement::Declare(variable) => builder.declare(variable)?,
             Statement::Label(name) => builder.place(builder.label(name)?),
-            Statement::BranchTargets(..) => {}
+            Statement::BranchTargets(..) | Statement::NoUnroll => {}
             Statement::Source(position, inlined_at) => {
                 builder.source = builder.context.decoded.lines.enter(*position, *inlined_at, builder.source);
             }
@@ -275,6 +275,7 @@ impl<'m> Builder<'_, 'm> {
 
     fn lower(&mut self, instruction: &'m Instruction) -> Lowered {
         self.instruction = instruction;
+        self.context.decoded.instructions.push(self.source.line);
         let first = self.function.ops.len();
         let unguarded = |builder: &mut Self| match instructions::lower(builder) {
             Err(Refusal::Unsupported(feature)) => {
@@ -325,7 +326,8 @@ impl<'m> Builder<'_, 'm> {
         let position =
             if self.source.position == 0 { self.function.ops.len() as u32 } else { self.source.position };
         self.function.ops.push(op);
-        self.function.sources.push(Source { position, ..self.source });
+        let instruction = (self.context.decoded.instructions.len() as u32).saturating_sub(1);
+        self.function.sources.push(Source { position, instruction, ..self.source });
     }
 
     pub fn fresh(&mut self, words: u32) -> Value {

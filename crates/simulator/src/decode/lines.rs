@@ -114,7 +114,7 @@ impl Lines {
             line,
             is_in_header,
             position: FxBuildHasher.hash_one((position, caller.position)) as u32,
-            weight: 0,
+            ..Source::default()
         };
         self.latest.insert(position, source);
         source

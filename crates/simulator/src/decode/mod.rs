@@ -61,6 +61,8 @@ pub struct Decoded {
     pub symbols: FxHashMap<String, Symbol>,
     pub lines: Lines,
     pub accesses: u32,
+    /// The line of each PTX instruction.
+    pub instructions: Vec<crate::code::LineId>,
     /// For each function, the symbols that it names.
     pub references: Vec<Vec<Symbol>>,
 }
@@ -151,6 +153,7 @@ pub fn decode(
         symbols: FxHashMap::default(),
         lines: Lines::new(&module.files),
         accesses: 0,
+        instructions: Vec::new(),
         references: Vec::new(),
     };
     let mut context = Context { module, names, is_annotated, decoded, constants: FxHashMap::default() };

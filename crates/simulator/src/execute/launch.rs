@@ -46,7 +46,7 @@ pub struct LaunchState<'a> {
     pub instructions: Cell<u64>,
     /// The count of instructions at which to stop.
     pub budget: u64,
-    /// The count at which to start no more blocks.
+    /// The count at which to start no more blocks, unless a sampler wants them.
     pub admission_limit: u64,
     /// Whether a block was left unfinished for want of budget.
     pub skipped_blocks: bool,
@@ -56,6 +56,7 @@ pub struct LaunchState<'a> {
     /// The only blocks of the first grid to run, in order.
     pub chosen_blocks: Option<std::ops::Range<u64>>,
     pub follower: Option<RefCell<&'a mut dyn crate::follow::Follower>>,
+    pub sampler: Option<RefCell<&'a mut dyn crate::sampling::Sampler>>,
 }
 
 impl<'a> LaunchState<'a> {
@@ -76,6 +77,7 @@ impl<'a> LaunchState<'a> {
             grids_started: 0,
             chosen_blocks: None,
             follower: None,
+            sampler: None,
         }
     }
 

@@ -56,6 +56,15 @@ impl Located {
         self.origin + self.offsets[lane] as usize
     }
 
+    /// Each lane that takes part, with its offset.
+    #[inline(always)]
+    pub fn lane_offsets<'a>(&self, room: &'a mut [(u8, u64); WARP]) -> &'a mut [(u8, u64)] {
+        room.iter_mut()
+            .zip(lanes(self.mask))
+            .for_each(|(it, lane)| *it = (lane as u8, self.offset(lane) as u64));
+        &mut room[..self.mask.count_ones() as usize]
+    }
+
     /// The distance from each word of one lane's value to the next.
     #[inline(always)]
     pub fn word_stride(&self) -> usize {

@@ -7,6 +7,7 @@ use super::runtime::Runtime;
 use super::{Block, BlockEvent, Grid, LaunchState, OpenRegions, Path, Step, Stop, stop};
 use crate::diagnose;
 use crate::lanes::Row;
+use crate::sampling::spread;
 use crate::speculate::Speculation;
 use rustc_hash::{FxHashSet, FxHasher};
 use std::hash::Hasher;
@@ -158,16 +159,34 @@ impl<'g, 's, 'm> Executor<'g, 's, 'm> {
         self.run_in_order(next..blocks, Vec::new()).await
     }
 
-    /// Runs the first block, and then as many as the budget seems to allow, evenly spaced.
+    /// Runs blocks from all over the grid: all of them if the budget seems to allow it, and else as many as the
+    /// sampler wants.
     async fn run_sample(&mut self, blocks: u64) -> Step {
-        let before = self.launch.instructions.get();
-        let first = self.start_and_advance(0).await?;
-        let room = self.launch.admission_limit.saturating_sub(self.launch.instructions.get());
-        let count = (room / (self.launch.instructions.get() - before).max(1)).min(blocks - 1);
-        self.launch.skipped_blocks |= count < blocks - 1;
-        let spaced =
-            (1..=count).map(|index| (u128::from(index) * u128::from(blocks - 1) / u128::from(count)) as u64);
-        self.run_in_order(spaced, Vec::from_iter(first)).await
+        let (before, order) = (self.launch.instructions.get(), || spread(self.grid.shape.grid));
+        let (mut order, again) = (order(), order());
+        for done in 0..blocks {
+            let spent = u128::from(self.launch.instructions.get() - before);
+            let room = u128::from(self.launch.admission_limit.saturating_sub(before));
+            // The first few blocks are dear, since they fetch the pages of the copy.
+            let is_affordable = spent * u128::from(blocks) <= room * u128::from(done) || spent <= room / 16;
+            let Some(index) = order.next().filter(|_| is_affordable || self.sampler_wants_blocks()) else {
+                self.launch.skipped_blocks = true;
+                break;
+            };
+            // A block that waits for another most likely waits for an earlier one.
+            if let Some(waiting) = self.start_and_advance(index).await? {
+                let started: FxHashSet<u64> = again.take(done as usize + 1).collect();
+                return self
+                    .run_in_order((0..blocks).filter(|it| !started.contains(it)), vec![waiting])
+                    .await;
+            }
+        }
+        Ok(())
+    }
+
+    fn sampler_wants_blocks(&self) -> bool {
+        let sampler = self.launch.sampler.as_ref();
+        self.launch.grids_started == 1 && sampler.is_some_and(|sampler| sampler.borrow().wants_blocks())
     }
 
     async fn run_ends_first(&mut self, blocks: u64) -> Step {

@@ -140,6 +140,7 @@ observers! {
     barriers: barriers::SkippedBarriers,
     divisions: division::DivisionByZero,
     counts: counts::Counter,
+    sampler: crate::sampling::Forwarder,
     follower: crate::follow::Forwarder,
     breakpoint: breakpoint::Breakpoint,
 }

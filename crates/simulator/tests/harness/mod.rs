@@ -111,7 +111,7 @@ impl Bench {
             bench
                 .simulator
                 .inspection()
-                .launch(&bench.simulator, bound, launch, budget, &mut Unwatched)
+                .launch((&bench.simulator, bound), launch, budget, None, &mut Unwatched)
                 .unwrap()
         })
     }

@@ -1,18 +1,17 @@
 //! The observer that counts instructions and requests, line by line and array by array.
 
-mod cost;
-
 use super::Observer;
 use crate::LaunchRequest;
 use crate::code::{Access, Op};
 use crate::execute::{
     self, ArrayAccess, Backing, BlockEvent, BlockState, Executor, Running, Step, WarpEvent,
 };
-use crate::lanes::{first_lane, lanes};
+use crate::lanes::{LaneMask, Row, WARP, first_lane};
 use rustc_hash::FxHashMap;
 use warpbook_model::profile::{
     Action, Array, Counts, FEW_THREADS, Line, MOST_STRETCHES, Profile, Space, Traffic, WarpRequest,
 };
+use warpbook_model::request_cost::{self, Cost};
 use warpbook_model::{DataType, DeviceAddress, Shape, SourceLine};
 
 const MAX_TRACE: usize = 16384;
@@ -37,6 +36,47 @@ pub struct Counter {
     /// Whether the running op has made a request to global memory, and to shared memory. Its lanes may reach
     /// several arrays.
     has_requested: [bool; 2],
+    /// The line of the latest op, and its index in `lines`.
+    latest_line: Option<(execute::Line, usize)>,
+    /// For each line and each of its `traffic`, how far the worst request's cost is above its least.
+    worst_excess: Vec<Vec<u64>>,
+    threads: ThreadInstructions,
+}
+
+/// Counts each thread's instructions.
+#[derive(Default)]
+struct ThreadInstructions {
+    /// By the block's slot, and by warp.
+    counts: Vec<[[u32; WARP]; 32]>,
+    /// The slot, warp and lanes that are running, and how many instructions they have run together.
+    running: (usize, u32, LaneMask),
+    uncounted: u32,
+    most: u32,
+}
+
+impl ThreadInstructions {
+    #[inline(always)]
+    fn add(&mut self, running: (usize, u32, LaneMask), instructions: u32) {
+        if running != self.running {
+            self.settle();
+            self.running = running;
+        }
+        self.uncounted = self.uncounted.saturating_add(instructions);
+    }
+
+    fn settle(&mut self) {
+        let ((slot, warp, mask), more) = (self.running, std::mem::take(&mut self.uncounted));
+        let Some(block) = self.counts.get_mut(slot) else { return };
+        for (count, is_active) in block[warp as usize].iter_mut().zip(Row::of_mask(mask).0) {
+            *count = count.saturating_add(more & is_active);
+            self.most = self.most.max(*count);
+        }
+    }
+
+    fn start_block(&mut self, block: &BlockState) {
+        self.settle();
+        *super::of_block(&mut self.counts, block) = Default::default();
+    }
 }
 
 impl Observer for Counter {
@@ -60,22 +100,26 @@ impl Observer for Counter {
     }
 
     #[inline(always)]
-    fn block_event(&mut self, _: &Executor, _: &BlockState, event: BlockEvent) -> Step {
+    fn block_event(&mut self, _: &Executor, state: &BlockState, event: BlockEvent) -> Step {
         if let BlockEvent::Started(block) = event {
             block.warps.iter().for_each(|warp| warp.watch_ops());
+            self.threads.start_block(state);
         }
         Ok(())
     }
 }
 
 impl Counter {
-    pub fn finish(self, launch: &LaunchRequest, blocks_run: u64, cut_short: bool) -> Profile {
-        let Self { lines, arrays, trace, is_trace_cut, .. } = self;
+    pub fn finish(mut self, launch: &LaunchRequest, blocks_run: u64, cut_short: bool) -> Profile {
+        self.threads.settle();
+        let Self { lines, arrays, mut trace, is_trace_cut, .. } = self;
+        trace.sort_by_key(|request| request.block);
         Profile {
             kernel: launch.name.into(),
             shape: launch.shape,
             blocks_run,
             cut_short,
+            busiest_thread_instructions: self.threads.most.into(),
             lines,
             arrays,
             trace,
@@ -83,27 +127,25 @@ impl Counter {
         }
     }
 
-    fn add(&mut self, request: WarpRequest, cost: cost::Cost, shape: Shape) {
-        let traffic = &mut self.lines[request.line].traffic;
-        match traffic
-            .iter_mut()
-            .find(|known| (known.worst.array, known.worst.action) == (request.array, request.action))
-        {
-            Some(known) => {
-                let worst = cost_of(&self.arrays[request.array], &known.worst);
-                if cost.actual.saturating_sub(cost.least) > worst.actual.saturating_sub(worst.least) {
-                    known.worst = request.clone();
-                }
-                (known.requests, known.cost, known.least) =
-                    (known.requests + 1, known.cost + cost.actual, known.least + cost.least);
-            }
-            None => traffic.push(Traffic {
-                requests: 1,
-                cost: cost.actual,
-                least: cost.least,
-                worst: request.clone(),
-            }),
+    /// `request` has no lanes yet. They are copied only if it is kept.
+    fn add(&mut self, request: WarpRequest, lanes: &[(u8, u64)], cost: Cost, shape: Shape) {
+        let whole = || WarpRequest { lanes: lanes.to_vec(), ..request };
+        let (traffic, worst) = (&mut self.lines[request.line].traffic, &mut self.worst_excess[request.line]);
+        let excess = cost.actual.saturating_sub(cost.least);
+        let is_alike =
+            |known: &Traffic| (known.worst.array, known.worst.action) == (request.array, request.action);
+        let index = traffic.iter().position(is_alike).unwrap_or_else(|| {
+            traffic.push(Traffic { requests: 0, cost: 0, least: 0, worst: whole() });
+            worst.push(excess);
+            traffic.len() - 1
+        });
+        let known = &mut traffic[index];
+        if excess > worst[index] {
+            (known.worst, worst[index]) = (whole(), excess);
         }
+        (known.requests, known.cost, known.least) =
+            (known.requests + 1, known.cost + cost.actual, known.least + cost.least);
+
         let is_small = shape.grid.volume().saturating_mul(shape.block.volume()) <= FEW_THREADS;
         if !is_small && self.trace.first().is_some_and(|first| first.block != request.block) {
             return;
@@ -115,46 +157,43 @@ impl Counter {
             *turns * shape.block.volume().div_ceil(32) <= MAX_TURNS
         };
         self.is_trace_cut |= !has_room;
-        self.trace.extend(has_room.then_some(request));
+        self.trace.extend(has_room.then(whole));
     }
-}
-
-fn cost_at(space: Space, start: u64, request: &WarpRequest) -> cost::Cost {
-    let lanes: Vec<_> = request.lanes.iter().map(|&(lane, offset)| (lane, start + offset)).collect();
-    match space {
-        Space::Global => cost::sectors(&lanes, request.width),
-        Space::Shared => cost::wavefronts(&lanes, request.width, request.action == Action::Read),
-        Space::Constant => cost::broadcasts(&lanes),
-    }
-}
-
-fn cost_of(array: &Array, request: &WarpRequest) -> cost::Cost {
-    cost_at(array.space, array.address.0, request)
 }
 
 impl Counter {
     /// The index of the current line in the profile.
     fn counted_line(&mut self, at: &Running) -> usize {
         let (line, grid) = (at.line(), at.executor.grid);
-        *self.line_numbers.entry(line).or_insert_with(|| {
+        if let Some((_, index)) = self.latest_line.filter(|(latest, _)| *latest == line) {
+            return index;
+        }
+        let index = *self.line_numbers.entry(line).or_insert_with(|| {
             let at = grid.source_line(line).map(|at| SourceLine { column: 0, ..at });
             self.lines.iter().position(|known| known.at == at).unwrap_or_else(|| {
                 self.lines.push(Line { at, counts: Counts::default(), traffic: Vec::new() });
+                self.worst_excess.push(Vec::new());
                 self.lines.len() - 1
             })
-        })
+        });
+        self.latest_line = Some((line, index));
+        index
     }
 
     #[inline(never)]
     fn count_op(&mut self, at: &Running, op: &Op) {
         let (mask, weight) = (at.path.mask, u64::from(at.function.sources[at.path.frame.pc as usize].weight));
         let value = |value| at.registers.lane(value, first_lane(mask));
-        let parts = |chooser| lanes(mask).any(|lane| at.registers.lane(chooser, lane) != value(chooser));
+        let parts = |chooser: crate::lanes::Value| {
+            let row = at.registers.get(chooser.reg);
+            mask & Row::select(|lane| row[lane] != row[first_lane(mask)]) != 0
+        };
         let diverges = matches!(op, Op::Branch { predicate: chooser, is_guard: false, .. } | Op::Switch { index: chooser, .. } if parts(*chooser));
         let opens_barrier =
             matches!(op, Op::Barrier(barrier) if at.block.barriers.arrived(value(barrier.id) as usize) == 0);
         let line = self.counted_line(at);
         self.has_requested = [false; 2];
+        self.threads.add((at.block.slot, at.warp.index, mask), weight as u32);
         let counts = &mut self.lines[line].counts;
         counts.instructions += weight;
         counts.active_lanes += weight * u64::from(mask.count_ones());
@@ -225,9 +264,7 @@ impl Counter {
             warp: at.warp.index,
             phase: at.block.barriers.passes(0),
             width: access.bytes,
-            lanes: lanes(located.mask)
-                .map(|lane| (lane as u8, (located.offset(lane) - origin) as u64))
-                .collect(),
+            lanes: Vec::new(),
         };
         let first_thread = request
             .block
@@ -240,45 +277,57 @@ impl Counter {
             self.arrays.push(array);
         }
 
-        let cost = cost_at(space, start, &request);
+        // The lanes have addresses for their cost, and then offsets in the array.
+        let room = &mut [(0, 0); WARP];
+        let lanes = located.lane_offsets(room);
+        lanes.iter_mut().for_each(|(_, offset)| *offset += start - origin as u64);
+        let cost = match space {
+            Space::Global => request_cost::sectors(lanes, access.bytes),
+            Space::Shared => request_cost::wavefronts(lanes, access.bytes, action == Action::Read),
+            Space::Constant => request_cost::broadcasts(lanes),
+        };
+        lanes.iter_mut().for_each(|(_, address)| *address -= start);
         let requests =
             u64::from(!std::mem::replace(&mut self.has_requested[usize::from(space == Space::Shared)], true));
         let (counts, conflicts) = (&mut self.lines[line].counts, cost.actual.saturating_sub(cost.least));
-        let totals = match (space, request.action) {
+        match (space, action) {
             (Space::Global, Action::Read) => {
-                vec![&mut counts.global_load_requests, &mut counts.global_load_sectors]
+                counts.global_load_requests += requests;
+                counts.global_load_sectors += cost.actual;
             }
             (Space::Global, Action::Write) => {
-                vec![&mut counts.global_store_requests, &mut counts.global_store_sectors]
+                counts.global_store_requests += requests;
+                counts.global_store_sectors += cost.actual;
             }
             (Space::Shared, Action::Read) => {
-                vec![
-                    &mut counts.shared_load_requests,
-                    &mut counts.shared_load_wavefronts,
-                    &mut counts.shared_load_conflicts,
-                ]
+                counts.shared_load_requests += requests;
+                counts.shared_load_wavefronts += cost.actual;
+                counts.shared_load_conflicts += conflicts;
             }
             (Space::Shared, Action::Write) => {
-                vec![
-                    &mut counts.shared_store_requests,
-                    &mut counts.shared_store_wavefronts,
-                    &mut counts.shared_store_conflicts,
-                ]
+                counts.shared_store_requests += requests;
+                counts.shared_store_wavefronts += cost.actual;
+                counts.shared_store_conflicts += conflicts;
             }
-            _ => Vec::new(),
-        };
-        totals.into_iter().zip([requests, cost.actual, conflicts]).for_each(|(total, more)| *total += more);
+            _ => {}
+        }
 
         (request.array, request.line) = (*self.array_numbers.get(&key)?, line);
         let array = &mut self.arrays[request.array];
-        for &(lane, offset) in request.lanes.iter().filter(|_| array.stretch > 0) {
+        let (stretch, mut latest) = (array.stretch, 0..0);
+        for &(lane, offset) in lanes.iter().filter(|_| stretch > 0) {
+            if latest.contains(&offset) {
+                continue;
+            }
+            let (index, thread) = (offset / stretch, first_thread.saturating_add(lane.into()));
+            latest = index * stretch..(index + 1) * stretch;
             let maps = [(&mut array.readers, Action::Write), (&mut array.writers, Action::Read)];
-            for (threads, _) in maps.into_iter().filter(|&(_, other)| request.action != other) {
-                threads[(offset / array.stretch) as usize]
-                    .get_or_insert(first_thread.saturating_add(lane.into()));
+            for (threads, _) in maps.into_iter().filter(|&(_, other)| action != other) {
+                let lowest = threads[index as usize].get_or_insert(thread);
+                *lowest = thread.min(*lowest);
             }
         }
-        self.add(request, cost, grid.shape);
+        self.add(request, lanes, cost, grid.shape);
         Some(())
     }
 }

@@ -1,0 +1,110 @@
+//! The part of a report that gives a kernel's estimated time, what limits it, and how busy each unit is.
+
+use super::page::{Entry, Page, Tone};
+use crate::explain::Sources;
+use warpbook_charts::wording::{counted, duration, number};
+use warpbook_explain::estimate::{bottleneck, card_name, gap, unit_name};
+use warpbook_model::estimate::{Bottleneck, Estimate, Placement};
+use warpbook_model::trial::{Launches, Measurement};
+
+const MOST_UNITS: usize = 5;
+const MOST_LINES: usize = 3;
+/// A unit or a line with a smaller share than this is not shown.
+pub const LEAST_SHARE: f64 = 0.02;
+
+/// "about 410 µs on an H100 (estimated)"
+pub fn about(microseconds: f64, estimate: &Estimate) -> String {
+    format!("about {} on {} (estimated)", duration(microseconds, 2), card_name(&estimate.card))
+}
+
+pub fn whole_percent(share: f64) -> String {
+    format!("{:.0}%", 100.0 * share)
+}
+
+/// Whether the bottleneck is a fault of the kernel or of its launch, and not just where its work goes.
+pub fn is_fault(estimate: &Estimate) -> bool {
+    use Bottleneck::*;
+    !matches!(estimate.bottleneck, Launch | Busy(_) | Latency(_) | SharedMemory)
+}
+
+/// The estimate of all the work, if that is more than one kernel's launches one after another.
+pub fn total(page: &mut Page, measurement: &Measurement) {
+    if let (Some(microseconds), Some(slowest)) = (measurement.estimated_microseconds, measurement.slowest())
+        && (microseconds / slowest.estimated_microseconds - 1.0).abs() > 1e-3
+    {
+        page.paragraph(
+            Tone::Plain,
+            &format!("All the work takes {}.", about(microseconds, &slowest.estimate)),
+        );
+    }
+}
+
+/// `measured` is a sentence that takes the estimate's place as the headline.
+pub fn headline(page: &mut Page, launches: &Launches, measured: Option<&str>) {
+    let estimate = &launches.estimate;
+    let (statement, advice) = bottleneck(estimate);
+    let all = if launches.count > 1 {
+        format!(" for {} launches", number(launches.count as f64, 9))
+    } else {
+        String::new()
+    };
+    let time = format!("{}{all}", about(launches.estimated_microseconds, estimate));
+    let tone = if is_fault(estimate) { Tone::Bad } else { Tone::Neutral };
+    match measured {
+        Some(measured) => {
+            page.callout(tone, measured, &format!("The model gives {time}: {statement}. {advice}"))
+        }
+        None => page.callout(tone, &format!("{time}: {statement}"), &advice),
+    }
+    estimate.gaps.iter().for_each(|&it| page.paragraph(Tone::Quiet, gap(it)));
+}
+
+fn placement(placement: &Placement) -> String {
+    let Placement { fitting_blocks, limit, resident_warps, most_warps, .. } = placement;
+    let registers =
+        placement.registers.map(|count| format!("{count} registers a thread. ")).unwrap_or_default();
+    let fit = format!(
+        "{} {}",
+        counted(*fitting_blocks as usize, "block"),
+        if *fitting_blocks == 1 { "fits" } else { "fit" }
+    );
+    let waves = match placement.waves() {
+        ..=1.0 => "all blocks run at once".into(),
+        waves => format!("the grid takes {} waves", number(waves, 2)),
+    };
+    format!(
+        "{registers}{fit} on a multiprocessor (the limit is its {limit}), and {waves}, with up to {resident_warps} of \
+         {most_warps} warps on each."
+    )
+}
+
+pub fn units(page: &mut Page, estimate: &Estimate) {
+    let row = |&(unit, share): &(_, f64)| {
+        vec![Entry::prose(unit_name(unit)), Entry::bar(share), Entry::number(whole_percent(share))]
+    };
+    // The busiest is always shown, since it is a lesson too that it is idle.
+    let shown = estimate
+        .busy
+        .iter()
+        .take(MOST_UNITS)
+        .enumerate()
+        .filter(|(index, it)| *index == 0 || it.1 >= LEAST_SHARE);
+    page.table(&["unit", "busy (estimated)", ""], &shown.map(|(_, it)| row(it)).collect::<Vec<_>>());
+    page.paragraph(Tone::Quiet, &placement(&estimate.placement));
+}
+
+pub fn costliest_lines(page: &mut Page, estimate: &Estimate, sources: &Sources) {
+    let row = |(line, share): &(_, f64)| {
+        let span = sources.cuda(line).filter(|_| *share >= LEAST_SHARE)?;
+        let text = span.source.text.split('\n').nth(span.line() - 1)?.trim();
+        Some(vec![
+            Entry::number(whole_percent(*share)),
+            Entry::number(span.line()).toned(Tone::Quiet),
+            Entry::code(text),
+        ])
+    };
+    page.table(
+        &["cost", "line", "source"],
+        &estimate.lines.iter().take(MOST_LINES).filter_map(row).collect::<Vec<_>>(),
+    );
+}
