@@ -47,6 +47,9 @@ pub fn simulator_error(error: &SimulatorError, language: Language) -> String {
             "the heap's size cannot be set once a kernel that uses `malloc` has been launched. Call `{}` first",
             language.choose("device_reset()", "cudaDeviceReset()")
         ),
+        PrintfBufferIsFixed => {
+            "the size of `printf`'s buffer cannot be set once a kernel that prints has been launched".to_owned()
+        }
         StackTooLarge { limit } => format!("a thread's stack cannot be larger than {}", size_text(*limit)),
     }
 }

@@ -119,6 +119,19 @@ impl DataType {
         }
     }
 
+    /// The number that lies at `offset` in a value of the type, or in an array of such values.
+    pub fn scalar_at(&self, offset: u64) -> Option<Scalar> {
+        let offset = offset.checked_rem(self.element().size())?;
+        match self.element() {
+            Self::Scalar(scalar) => Some(*scalar),
+            Self::Struct { fields, .. } => {
+                let holds = |field: &&Field| offset.wrapping_sub(field.offset) < field.data_type.size();
+                fields.iter().find(holds).and_then(|field| field.data_type.scalar_at(offset - field.offset))
+            }
+            _ => None,
+        }
+    }
+
     /// How a cell would spell the type.
     pub fn rust_name(&self) -> String {
         match self {

@@ -1,5 +1,6 @@
 //! The bytes of global memory that a command reads and writes.
 
+use crate::profile::Action;
 use crate::{DeviceAddress, SourceLine};
 use std::ops::Range;
 
@@ -25,6 +26,19 @@ impl Ranges {
         let rest = &self.0[self.0.partition_point(|range| range.end <= window.start)..];
         let inside = &rest[..rest.partition_point(|range| range.start < window.end)];
         inside.iter().map(move |range| range.start.max(window.start)..range.end.min(window.end))
+    }
+
+    /// From the lowest address in `window` to the highest.
+    pub fn span(&self, window: Range<u64>) -> Option<Range<u64>> {
+        Some(self.within(window.clone()).next()?.start..self.within(window).next_back()?.end)
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.0.iter().map(|range| range.end - range.start).sum()
+    }
+
+    pub fn contains(&self, address: u64) -> bool {
+        self.within(address..address.saturating_add(1)).next().is_some()
     }
 
     /// The lowest address that is in both.
@@ -53,6 +67,8 @@ impl Extend<Range<u64>> for Ranges {
 
 impl FromIterator<Range<u64>> for Ranges {
     fn from_iter<I: IntoIterator<Item = Range<u64>>>(ranges: I) -> Self {
+        let mut ranges = Vec::from_iter(ranges);
+        ranges.sort_by_key(|range| range.start);
         let mut all = Self::default();
         all.extend(ranges);
         all
@@ -64,12 +80,31 @@ impl FromIterator<Range<u64>> for Ranges {
 pub struct Footprint {
     pub reads: Ranges,
     pub writes: Ranges,
-    /// Atomics and volatile accesses, which kernels may share on purpose. They are in neither of the above.
+    /// Updates that do not race with each other. They are in neither of the above.
     pub atomics: Ranges,
+    /// Flags through which a kernel may be working with others on purpose: what it accesses as `volatile`, and its
+    /// atomics if it has a fence. They are in none of the above.
+    pub signals: Ranges,
     /// The allocations in which a write changed a value.
     pub changed: Ranges,
     /// By the start of an allocation, the line of a kernel that first wrote it, or else read it.
     pub lines: Vec<(DeviceAddress, SourceLine)>,
+}
+
+impl Footprint {
+    /// All but the signals.
+    pub fn by_action(&self) -> [(Action, &Ranges); 3] {
+        [(Action::Write, &self.writes), (Action::Atomic, &self.atomics), (Action::Read, &self.reads)]
+    }
+
+    /// Whether it reads, writes or updates any of these bytes.
+    pub fn touches(&self, window: Range<u64>) -> bool {
+        self.by_action().iter().any(|(_, ranges)| ranges.within(window.clone()).next().is_some())
+    }
+
+    pub fn count_atomics_as_signals(&mut self) {
+        self.signals.extend(std::mem::take(&mut self.atomics).iter());
+    }
 }
 
 #[cfg(test)]

@@ -31,6 +31,8 @@ pub enum SimulatorError {
     },
     /// The heap's size cannot be set once a kernel that uses `malloc` has been launched.
     HeapIsFixed,
+    /// Nor can that of the buffer for `printf`, once a kernel that prints has been.
+    PrintfBufferIsFixed,
     StackTooLarge {
         limit: u64,
     },
@@ -61,6 +63,7 @@ impl SimulatorError {
             Self::WrongArguments(_)
             | Self::InvalidRange { .. }
             | Self::HeapIsFixed
+            | Self::PrintfBufferIsFixed
             | Self::StackTooLarge { .. } => ErrorCode::INVALID_VALUE,
         }
     }

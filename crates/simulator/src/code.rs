@@ -1,8 +1,11 @@
 //! The decoded form of a function: what the executor runs.
 
+use crate::float::Format;
 use crate::follow::{Annotation, SourceFunction};
 use crate::lanes::{LaneLoop, Reg, Value};
+use std::ops::Range;
 use std::sync::Arc;
+use warpbook_model::finding::Operation;
 use warpbook_model::{DataType, Parameter};
 use warpbook_ptx::Type;
 
@@ -78,6 +81,8 @@ pub struct Function {
     pub is_recursive: bool,
     /// Whether it is a kernel whose branches are those of its source.
     pub keeps_its_shape: bool,
+    /// The [position](Source::position) of its closing brace, if it keeps its shape.
+    pub end: u32,
     /// Present if it has annotations.
     pub source: Option<Arc<SourceFunction>>,
 }
@@ -101,6 +106,10 @@ pub enum Op {
     Undefined(Value),
     /// Does nothing. In a `-G` build it comes before each integer division whose divisor could be zero.
     Dividing(Division),
+    /// Does nothing. Only a `-G` build has any.
+    Probe(Box<Probe>),
+    /// Does nothing, as an asynchronous copy is done at once.
+    CopyGroup(CopyGroup),
     /// The address of a byte of local memory, as a part of one of [`Function::locals`].
     LocalAddress {
         to: Value,
@@ -140,6 +149,38 @@ pub struct Division {
     pub divisor: Value,
     pub bits: u32,
     pub is_remainder: bool,
+}
+
+/// What the learner's source says of the op beside it, and the PTX itself does not.
+pub enum Probe {
+    /// Follows a floating-point operation or a call of a mathematical function.
+    Computed { operation: Operation, operands: Vec<Float>, result: Float },
+    /// A floating-point value that the kernel did not compute, such as a constant or a parameter.
+    Given(Float),
+    /// Comes before a sum, difference or product of two `int`s.
+    Signed { operator: char, operands: [Value; 2] },
+    /// The next access is `a[row][column]`, in the row of so many `bytes` that begins at `start`.
+    Row { start: Value, bytes: u64 },
+    /// The next access is through this one of the module's `extern __shared__` arrays.
+    DynamicArray(u32),
+    /// The seed, sequence and offset of a `curand_init`.
+    Seeding([Value; 3]),
+}
+
+#[derive(Clone, Copy)]
+pub struct Float {
+    pub value: Value,
+    pub format: Format,
+}
+
+/// What a thread does about the asynchronous copies that it has started.
+#[derive(Clone, Copy)]
+pub enum CopyGroup {
+    /// Makes a group of those that are in none.
+    Commit,
+    /// Waits for all groups but the latest few.
+    Wait { leaving: u32 },
+    WaitForAll,
 }
 
 pub type LaneFunction = Arc<dyn Fn([u64; 4]) -> u64 + Send + Sync>;
@@ -192,6 +233,8 @@ pub struct Access {
     pub is_shared: bool,
     /// Whether Nsight counts it as a global access when it reaches global memory.
     pub is_constant: bool,
+    /// Whether it is the store of a `cp.async`.
+    pub is_asynchronous: bool,
     /// A power of two up to 32.
     pub bytes: u32,
     /// A row for each word.
@@ -205,10 +248,17 @@ pub struct Access {
 }
 
 impl Access {
-    /// The bit of `roots` for an address that was loaded or passed in.
+    /// The bit of `roots` for an address that was loaded or returned.
     pub const UNKNOWN_ROOT: u64 = 1 << 63;
     /// The bit for an address in shared or local memory.
     pub const PRIVATE_ROOT: u64 = 1 << 62;
+    /// The bits for a device function's first parameters. Those below stand for [`Function::roots`].
+    pub const PARAMETER_ROOTS: Range<u32> = 48..62;
+
+    /// A bit for each of the function's parameters that is among `roots`.
+    pub fn parameters_among(roots: u64) -> u32 {
+        ((roots & !(Self::UNKNOWN_ROOT | Self::PRIVATE_ROOT)) >> Self::PARAMETER_ROOTS.start) as u32
+    }
 
     #[inline(always)]
     pub fn words(&self) -> usize {
@@ -265,6 +315,8 @@ pub struct Call {
     pub callee: Callee,
     pub arguments: Vec<Value>,
     pub results: Vec<Value>,
+    /// For each argument, as [`Access::roots`].
+    pub roots: Vec<u64>,
 }
 
 #[derive(Clone, Copy)]
@@ -366,7 +418,7 @@ pub struct Fragment {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Element {
-    Float(crate::float::Format),
+    Float(Format),
     Integer { bits: u32, signed: bool },
 }
 
@@ -397,7 +449,7 @@ impl Access {
 }
 
 impl Op {
-    /// OpenRegions each operand that is present, sources first.
+    /// Visits each operand that is present, sources first.
     pub fn operands(&mut self, mut visit: impl FnMut(&mut Value, Role)) {
         let visit = &mut |value: &mut Value, role| {
             if value.words > 0 {
@@ -424,6 +476,18 @@ impl Op {
             | Self::Annotation(Annotation::Assigned { value: from, .. })
             | Self::Dividing(Division { divisor: from, .. }) => {
                 return visit(from, Role::Read);
+            }
+            Self::Probe(probe) => {
+                let values = match &mut **probe {
+                    Probe::Computed { operands, result, .. } => {
+                        operands.iter_mut().chain([result]).map(|float| &mut float.value).collect()
+                    }
+                    Probe::Given(Float { value, .. }) | Probe::Row { start: value, .. } => vec![value],
+                    Probe::Signed { operands, .. } => operands.iter_mut().collect(),
+                    Probe::Seeding(arguments) => arguments.iter_mut().collect(),
+                    Probe::DynamicArray(_) => return,
+                };
+                (values, Vec::new())
             }
             Self::Call(call) => {
                 if let Callee::Indirect(pointer) = &mut call.callee {

@@ -1,5 +1,6 @@
 //! What is asked of a launch, and what comes of it.
 
+use warpbook_model::footprint::Footprint;
 use warpbook_model::{Finding, Shape, SimulatorError};
 
 #[derive(Clone, Copy, Debug)]
@@ -24,6 +25,11 @@ pub trait Monitor {
 
     /// Takes `printf` output as it comes.
     fn print(&mut self, _text: &[u8]) {}
+
+    /// Where to put the bytes that a checked launch accesses, if they are wanted. Finding them takes time.
+    fn footprint(&mut self) -> Option<&mut Footprint> {
+        None
+    }
 }
 
 /// Never cancels, and drops what is printed.

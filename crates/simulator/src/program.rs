@@ -29,6 +29,8 @@ pub struct KernelInfo {
     pub local_bytes: u32,
     /// Whether it can reach `malloc` or `free`.
     pub uses_heap: bool,
+    /// Whether it can reach `printf`.
+    pub prints: bool,
     /// Whether it can launch other kernels.
     pub launches_children: bool,
 }
@@ -118,6 +120,7 @@ fn plan(code: &Decoded, index: usize, syntax: &warpbook_ptx::Function) -> Kernel
             },
             local_bytes: function.local_bytes,
             uses_heap: uses(&[Service::Malloc, Service::Free, Service::CudaMalloc, Service::CudaFree]),
+            prints: uses(&[Service::Printf]),
             launches_children: uses(&[Service::Launch, Service::LaunchPrepared]),
         },
         shared,

@@ -8,6 +8,7 @@ use crate::observers::Observers;
 use crate::{LaunchRequest, Monitor, ObserverSet, Program, Written};
 use std::sync::Arc;
 use warpbook_model::device::Limit;
+use warpbook_model::footprint::Footprint;
 use warpbook_model::{Allocation, DeviceAddress, ErrorCode, Finding, SimulatorError};
 
 /// Read-only access to a device's memory.
@@ -59,6 +60,8 @@ pub struct Rehearsal {
     /// Warp instructions, with the work of copying memory counted in.
     pub instructions: u64,
     pub coverage: Coverage,
+    /// What the blocks that it ran have accessed.
+    pub footprint: Footprint,
     memory: Memory,
 }
 
@@ -153,7 +156,7 @@ impl<'a> MemoryCopy<'a> {
         budget: Option<u64>,
         monitor: &mut dyn Monitor,
     ) -> Rehearsal {
-        let observers = ObserverSet::checks(true);
+        let observers = ObserverSet { notes: true, footprint: true, ..ObserverSet::checks(true) };
         let mut state = self.new_launch(monitor, observers, budget.unwrap_or(u64::MAX));
         state.charge(SETUP_COST + ALLOCATION_COST * self.memory.regions().len() as u64);
         let stop = match self.load(bound) {
@@ -170,12 +173,13 @@ impl<'a> MemoryCopy<'a> {
             None if skipped => (Coverage::Partial, None),
             stop => (Coverage::Finished, stop.map(Box::new)),
         };
-        let outcome = state.outcome(stop);
+        let (footprint, outcome) = (state.take_footprint().unwrap_or_default(), state.outcome(stop));
         Rehearsal {
             findings: outcome.findings,
             error: outcome.error,
             instructions,
             coverage,
+            footprint,
             memory: self.memory,
         }
     }

@@ -43,6 +43,7 @@ pub struct Simulator {
     modules: Vec<Arc<LoadedProgram>>,
     limits: Limits,
     heap_is_fixed: bool,
+    printf_buffer_is_fixed: bool,
 }
 
 impl Simulator {
@@ -53,6 +54,7 @@ impl Simulator {
             modules: Vec::new(),
             limits: Limits::default(),
             heap_is_fixed: false,
+            printf_buffer_is_fixed: false,
         }
     }
 
@@ -137,6 +139,17 @@ impl Simulator {
         }
     }
 
+    /// Says whether some bytes of [mapped](Self::map_host) memory count as initialised. The host writes it unseen.
+    pub fn set_initialised(&mut self, at: DeviceAddress, bytes: u64, is_initialised: bool) {
+        let Some(region) = self.allocation(at) else { return };
+        let (offset, whole) = (at.0 - region.address.0, region.bytes);
+        self.mark(at, |written| match is_initialised {
+            true => written.mark(offset..offset + bytes),
+            false if bytes == whole => *written = Written::none(whole),
+            false => written.unmark(offset..offset + bytes),
+        });
+    }
+
     pub fn read(&self, from: DeviceAddress, into: &mut [u8]) -> Result<(), SimulatorError> {
         if !into.is_empty() {
             let (storage, offset) = self.range(from, into.len() as u64)?;
@@ -192,12 +205,16 @@ impl Simulator {
     pub fn set_limit(&mut self, limit: Limit, value: u64) -> Result<(), SimulatorError> {
         match limit {
             Limit::MallocHeapSize if self.heap_is_fixed => return Err(SimulatorError::HeapIsFixed),
+            Limit::PrintfFifoSize if self.printf_buffer_is_fixed => {
+                return Err(SimulatorError::PrintfBufferIsFixed);
+            }
             Limit::MallocHeapSize if value > self.free_memory() => {
                 return Err(SimulatorError::OutOfMemory { wanted: value, free: self.free_memory() });
             }
             Limit::StackSize if value > hardware::MAX_LOCAL_BYTES.into() => {
                 return Err(SimulatorError::StackTooLarge { limit: hardware::MAX_LOCAL_BYTES.into() });
             }
+            Limit::StackSize => self.limits[limit] = value.next_multiple_of(16),
             _ => self.limits[limit] = value,
         }
         Ok(())
@@ -243,10 +260,13 @@ impl Simulator {
         checks: bool,
         monitor: &mut dyn Monitor,
     ) -> Outcome {
-        let observers = ObserverSet::checks(checks);
+        let footprint = checks && monitor.footprint().is_some();
+        let observers = ObserverSet { footprint, ..ObserverSet::checks(checks) };
         let mut state = LaunchState::new(monitor, Observers::new(observers));
         let stop = complete(self.run(&mut state, module, launch, observers)).err();
-        state.outcome(stop)
+        let (footprint, outcome) = (state.take_footprint(), state.outcome(stop));
+        monitor.footprint().zip(footprint).into_iter().for_each(|(place, footprint)| *place = footprint);
+        outcome
     }
 
     /// As [`Self::launch`], with any observers, and as a machine that runs only when and as far as it is told to.
@@ -278,6 +298,7 @@ impl Simulator {
         let kernel =
             self.modules.get(module.0 as usize).and_then(|module| module.program.kernel(launch.entry));
         self.heap_is_fixed |= kernel.is_some_and(|kernel| kernel.uses_heap);
+        self.printf_buffer_is_fixed |= kernel.is_some_and(|kernel| kernel.prints);
         let environment = Environment::new(&self.modules, self.limits, self.config.threads, observers);
         state.run(environment, &mut self.memory, module.0, launch).await
     }

@@ -9,6 +9,7 @@ mod types;
 pub use marks::{Mark, marks};
 pub use scopes::{InlinedCall, Scope, ScopedVariable, Storage};
 
+use crate::Position;
 use entries::{Entries, Entry, Location};
 use gimli::{DW_TAG_formal_parameter, DW_TAG_subprogram};
 use sections::Sections;
@@ -51,6 +52,7 @@ pub struct Local {
 pub struct Variable {
     pub name: String,
     pub data_type: DataType,
+    pub declared: Option<Position>,
 }
 
 /// The DWARF is malformed.
@@ -85,7 +87,8 @@ impl DebugInfo {
             {
                 let name = source_name(entries.name(entry).unwrap_or(symbol));
                 let data_type = types::of(&entries, entry);
-                info.variables.insert(symbol.into(), Variable { name, data_type });
+                let declared = entry.file.map(|file| Position { file, line: entry.line as u32, column: 0 });
+                info.variables.insert(symbol.into(), Variable { name, data_type, declared });
             }
         }
         Ok(info)
@@ -127,7 +130,7 @@ impl DebugInfo {
         for namesakes in markers.chunk_by(|a, b| a.0 == b.0) {
             for (ordinal, (name, marker)) in namesakes.iter().enumerate() {
                 if let DataType::Pointer { to, .. } = types::of(entries, marker) {
-                    let variable = Variable { name: (*name).into(), data_type: *to };
+                    let variable = Variable { name: (*name).into(), data_type: *to, declared: None };
                     self.variables.entry(local_symbol(function, name, ordinal)).or_insert(variable);
                 }
             }

@@ -1,7 +1,7 @@
 //! Puts annotations between the ops of the learner's functions, and describes those functions for a follower.
 
 use super::builder::Builder;
-use crate::code::{LineId, Op, Source};
+use crate::code::{LineId, Op};
 use crate::follow::{Annotation, Home, SourceFunction, SourceScope, SourceVariable};
 use crate::memory::address;
 use std::iter::Peekable;
@@ -25,18 +25,13 @@ impl<'m> Builder<'_, 'm> {
         let first =
             |statement: &Statement| if let Statement::Source(at, _) = statement { Some(*at) } else { None };
         let start = self.context.decoded.lines.id(body.iter().find_map(first)?)?;
-        self.emit_on_line(Annotation::Entered, start);
+        self.emit_on_line(Op::Annotation(Annotation::Entered), start);
         Some(Annotator {
             known,
             start,
             marks: debug::marks(body, known).into_iter().peekable(),
             lines: Vec::new(),
         })
-    }
-
-    fn emit_on_line(&mut self, annotation: Annotation, line: LineId) {
-        self.emit(Op::Annotation(annotation));
-        self.function.sources.last_mut().into_iter().for_each(|source| *source = Source { line, ..*source });
     }
 
     fn is_learners(&mut self, variable: &ScopedVariable) -> bool {
@@ -51,7 +46,7 @@ impl<'m> Builder<'_, 'm> {
                 Mark::Statement { position, scope, begins_loop } => {
                     if let Some(line) = self.context.decoded.lines.id(position) {
                         annotator.lines.push(line);
-                        self.emit_on_line(Annotation::Statement { scope: scope as u32, begins_loop }, line);
+                        self.emit_on_line(Op::Annotation(Annotation::Statement { scope: scope as u32, begins_loop }), line);
                     }
                 }
                 Mark::Assigned { variable, register } => {

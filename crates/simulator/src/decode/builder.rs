@@ -1,7 +1,7 @@
 //! Walks one function's statements: its scopes, labels and declarations.
 
 use super::{Context, Lowered, Refusal, allocate, instructions, layout, malformed, provenance};
-use crate::code::{Compute, Constant, Flow, Function, Op, Role, Source, Symbol};
+use crate::code::{Compute, Constant, Flow, Function, LineId, Op, Role, Source, Symbol};
 use crate::lanes::{Halves, LaneLoop, Reg, Value, lanewise_loop, vector};
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
@@ -44,7 +44,7 @@ pub struct Builder<'a, 'm> {
     labels: Vec<u32>,
     /// For each virtual row, the whole register that it is a part of.
     registers: Vec<Value>,
-    source: Source,
+    pub(super) source: Source,
     carry: Option<Value>,
     /// Registers that are known to hold a product, with its factors, which a sum may be fused with.
     pub products: Vec<[Value; 3]>,
@@ -114,6 +114,7 @@ pub(super) fn build<'m>(
         depot: None,
     };
     let mut annotator = builder.begin_annotating(body);
+    let mut prober = builder.begin_probing();
     builder.declare_signature(syntax, body)?;
     if syntax.body.is_none() {
         builder.emit(Op::Unsupported(format!("the function `{}`", builder.function.name).into()));
@@ -124,12 +125,19 @@ pub(super) fn build<'m>(
             Statement::Open => builder.scopes.extend(scopes.next()),
             Statement::Close => drop(builder.scopes.pop()),
             Statement::Declare(variable) => builder.declare(variable)?,
-            Statement::Label(name) => builder.place(builder.label(name)?),
+            Statement::Label(name) => {
+                builder.place(builder.label(name)?);
+                prober.iter_mut().for_each(|prober| prober.pass_label(name));
+            }
             Statement::BranchTargets(..) | Statement::NoUnroll => {}
             Statement::Source(position, inlined_at) => {
                 builder.source = builder.context.decoded.lines.enter(*position, *inlined_at, builder.source);
             }
-            Statement::Instruction(instruction) => builder.lower(instruction)?,
+            Statement::Instruction(instruction) => {
+                prober.iter_mut().for_each(|prober| builder.probe_before(prober, instruction));
+                builder.lower(instruction)?;
+                prober.iter_mut().for_each(|prober| builder.probe_after(prober, instruction));
+            }
         }
     }
     builder.emit(Op::Return);
@@ -328,6 +336,12 @@ impl<'m> Builder<'_, 'm> {
         self.function.ops.push(op);
         let instruction = (self.context.decoded.instructions.len() as u32).saturating_sub(1);
         self.function.sources.push(Source { position, instruction, ..self.source });
+    }
+
+    /// Emits an op that belongs to another line than the present one.
+    pub fn emit_on_line(&mut self, op: Op, line: LineId) {
+        self.emit(op);
+        self.function.sources.last_mut().into_iter().for_each(|source| source.line = line);
     }
 
     pub fn fresh(&mut self, words: u32) -> Value {

@@ -11,6 +11,7 @@ mod layout;
 mod lines;
 mod locals;
 mod operands;
+mod probes;
 mod provenance;
 mod tails;
 mod unset;
@@ -18,7 +19,7 @@ mod unset;
 pub use lines::Lines;
 pub use tails::tail_after;
 
-use crate::code::{Array, Constant, Function, SCRATCH_ROWS, Symbol};
+use crate::code::{Array, Constant, Function, LineId, SCRATCH_ROWS, Symbol};
 use crate::lanes::{Reg, Value};
 use rustc_hash::FxHashMap;
 use warpbook_model::{DataType, SimulatorError};
@@ -50,6 +51,7 @@ pub struct SharedArray {
     pub align: u32,
     pub is_dynamic: bool,
     pub is_reserved: bool,
+    pub declared: LineId,
 }
 
 /// All that decoding makes of a module.
@@ -113,10 +115,13 @@ impl Context<'_> {
                 let (name, data_type) = describe_variable(&variable.name, self.names);
                 let array = Array { name: Some(name), offset: 0, bytes: variable.size as u32, data_type };
                 let is_dynamic = variable.external && variable.size == 0;
+                let declared = self.names.and_then(|names| names.variables.get(&variable.name)?.declared);
+                let declared = declared.and_then(|position| decoded.lines.id(position)).unwrap_or_default();
                 decoded.shared.push(SharedArray {
                     array,
                     align: variable.align,
                     is_dynamic,
+                    declared,
                     is_reserved: variable.name == RESERVED_SHARED,
                 });
                 Ok(Symbol::Shared(decoded.shared.len() as u32 - 1))

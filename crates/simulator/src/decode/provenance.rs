@@ -30,7 +30,7 @@ impl Tracer<'_> {
             Some(Constant::Address(Symbol::Shared(_) | Symbol::Parameters, _)) => Access::PRIVATE_ROOT,
             Some(root) => match self.roots.iter().position(|&known| known == root) {
                 Some(index) => 1 << index,
-                None if 1 << self.roots.len() == Access::PRIVATE_ROOT => Access::UNKNOWN_ROOT,
+                None if self.roots.len() as u32 == Access::PARAMETER_ROOTS.start => Access::UNKNOWN_ROOT,
                 None => {
                     self.roots.push(root);
                     1 << (self.roots.len() - 1)
@@ -68,14 +68,21 @@ impl Tracer<'_> {
 
 pub fn trace(function: &mut Function, registers: &[Value], context: &Context) {
     let mut tracer = Tracer { context, registers, sets: vec![0; registers.len()], roots: Vec::new() };
+    let mut bits = Access::PARAMETER_ROOTS;
     for &parameter in &function.parameters {
-        tracer.add(parameter, Access::UNKNOWN_ROOT);
+        let bit = bits.next().filter(|_| parameter.words == 2);
+        tracer.add(parameter, bit.map_or(Access::UNKNOWN_ROOT, |bit| 1 << bit));
     }
     let settled = (0..MAX_SWEEPS).any(|_| !tracer.sweep(&mut function.ops));
     for op in &mut function.ops {
         let access = match op {
             Op::Load(access) | Op::Store(access) => access,
             Op::Atomic(atomic) => &mut atomic.access,
+            Op::Call(call) => {
+                let roots = |&argument: &Value| if settled { tracer.of(argument) } else { Access::UNKNOWN_ROOT };
+                call.roots = call.arguments.iter().map(roots).collect();
+                continue;
+            }
             _ => continue,
         };
         access.roots = match tracer.of(access.address) {

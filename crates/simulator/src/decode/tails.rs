@@ -7,6 +7,7 @@ use crate::code::{Callee, Function, Op};
 
 /// Gives each `return` of a kernel an op of its own, so that where a thread exits shows the way that it came.
 pub fn separate_returns(function: &mut Function) {
+    function.end = function.sources.last().map_or(0, |source| source.position);
     for index in 0..function.ops.len() {
         if let Op::Jump(target) = function.ops[index]
             && let Some(Op::Return) = function.ops[target as usize..]

@@ -1,7 +1,7 @@
 //! Works out what is wrong with a bad address, and what most likely led there.
 
 use super::Subject;
-use crate::code::Access;
+use crate::code::{Access, Callee, Op};
 use crate::execute::{Action, Running, Step, fail};
 use crate::lanes::{LaneMask, first_lane, lanes};
 use crate::memory::address::{self, Window};
@@ -21,6 +21,26 @@ fn looks_like_host_memory(address: u64) -> bool {
 }
 
 impl Running<'_, '_, '_, '_> {
+    /// Whether a condition can take a thread round the present op, or round one of the calls that led to it.
+    fn is_guarded(&self) -> bool {
+        self.path.callers.iter().chain([&self.path.frame]).any(|frame| {
+            let code = &self.executor.grid.module_at(frame.module).program.code;
+            code.functions[frame.function as usize].ops[..frame.pc as usize].iter().any(|op| match *op {
+                Op::Branch { target, .. } | Op::Jump(target) => target > frame.pc,
+                Op::Return | Op::Exit => true,
+                _ => false,
+            })
+        })
+    }
+
+    /// Whether the present op loads the address of a function that is about to be called.
+    fn loads_callee(&self) -> bool {
+        let mut rest = self.function.ops[self.path.frame.pc as usize..].iter();
+        let Some(Op::Load(load)) = rest.next() else { return false };
+        let call = rest.find_map(|op| if let Op::Call(call) = op { Some(call.callee) } else { None });
+        matches!(call, Some(Callee::Indirect(pointer)) if pointer.reg == load.data[0])
+    }
+
     fn overrun_cause(&self, element: &ArrayElement, access: &Access, bad: LaneMask) -> Option<OverrunCause> {
         use MemoryKind::{DynamicShared, Global, Heap, Shared};
         let (size, bytes, lane) = (element.bytes, element.array_bytes, first_lane(bad));
@@ -30,12 +50,14 @@ impl Running<'_, '_, '_, '_> {
         let block_threads = shape.block.volume();
         let threads = block_threads.saturating_mul(shape.grid.volume());
         let global_index = i64::from(thread.block.x) * i64::from(shape.block.x) + i64::from(thread.thread.x);
+        let unless_guarded = |cause| if self.is_guarded() { OverrunCause::GuardTooWide { threads } } else { cause };
         Some(match element.memory {
             DynamicShared if bytes == 0 => OverrunCause::NoDynamicShared,
             _ if index as i32 == i32::from_ne_bytes([GARBAGE; 4]) => OverrunCause::GarbageIndex,
             _ if ((1 << 32) - (1 << 20)..1 << 32).contains(&index) => OverrunCause::UnsignedWrapped,
             _ if index < -(1 << 24) => OverrunCause::IndexOverflowed,
-            _ if index < 0 => OverrunCause::NegativeIndex,
+            _ if index < 0 && index.unsigned_abs() <= length.div_ceil(2) => OverrunCause::NegativeIndex,
+            _ if index < 0 => return None,
             DynamicShared if bytes.is_multiple_of(block_threads) && bytes < block_threads * stride => {
                 OverrunCause::DynamicSharedInElements
             }
@@ -44,12 +66,12 @@ impl Running<'_, '_, '_, '_> {
                 OverrunCause::RoomForOne { threads }
             }
             Global | Heap if index == global_index && threads > length => {
-                OverrunCause::MissingGuard { threads }
+                unless_guarded(OverrunCause::MissingGuard { threads })
             }
             Global | Heap
                 if shape.block.y > 1 && threads > length && (index as u64) < threads.saturating_mul(2) =>
             {
-                OverrunCause::MissingRowOrColumnGuard { threads }
+                unless_guarded(OverrunCause::MissingRowOrColumnGuard { threads })
             }
             Shared if index == i64::from(thread.thread.x) && u64::from(shape.block.x) > length => {
                 OverrunCause::BlockTooWide { width: shape.block.x }
@@ -128,6 +150,10 @@ impl Running<'_, '_, '_, '_> {
         }
         let cause = match &stray {
             _ if address >> 32 == u64::from(u32::from_ne_bytes([GARBAGE; 4])) => Some(PointerCause::NeverSet),
+            None if looks_like_host_memory(address) && self.loads_callee() => Some(PointerCause::VirtualTable),
+            Some((name, _)) if name.ends_with(".this") || name.ends_with(".__this") => {
+                Some(PointerCause::CapturedThis)
+            }
             Some((name, _)) if name.contains('.') => Some(PointerCause::HostPointerInStruct),
             Some(_) => Some(PointerCause::HostPointer),
             None => looks_like_host_memory(address).then_some(PointerCause::HostPointer),

@@ -2,7 +2,8 @@
 
 use crate::execute::Line;
 use rustc_hash::FxHashMap;
-use warpbook_model::{ErrorCode, Finding, FindingKind, Place, SimulatorError};
+use warpbook_model::finding::OverrunCause;
+use warpbook_model::{Bug, ErrorCode, Finding, FindingKind, Label, Location, Place, Severity, SimulatorError};
 
 #[derive(Default)]
 pub struct Findings {
@@ -23,7 +24,22 @@ fn lines(finding: &Finding) -> Vec<(&str, u32)> {
 }
 
 fn is_same_bug(a: &Finding, b: &Finding) -> bool {
-    a.kind() == b.kind() && a.kernel == b.kernel && lines(a) == lines(b)
+    a.kind() == b.kind() && a.kernel == b.kernel && lines(a) == lines(b) || a.has_same_fix(b)
+}
+
+/// Puts a negative index down to the overflow that came before it in the same thread.
+fn blame_overflow(error: &mut Finding, earlier: &[Finding]) {
+    let is_cause = |note: &&Finding| note.kind() == FindingKind::Overflow && note.thread == error.thread;
+    if let Some(overflow) = earlier.iter().rfind(is_cause).and_then(|note| note.blamed().next())
+        && let Bug::Overrun { element, cause, .. } = &mut error.bug
+        && element.offset < 0
+    {
+        *cause = Some(OverrunCause::IndexOverflowed);
+        let location = Location { place: overflow.clone(), label: Label::Overflowed };
+        if !matches!(overflow, Place::Cuda(at) if lines(error).contains(&(&*at.file, at.line))) {
+            error.locations.push(location);
+        }
+    }
 }
 
 impl Findings {
@@ -69,7 +85,12 @@ impl Findings {
         }
     }
 
-    pub fn finish(self) -> (Vec<Finding>, Option<SimulatorError>) {
+    pub fn finish(mut self) -> (Vec<Finding>, Option<SimulatorError>) {
+        self.error.iter_mut().for_each(|(error, _)| blame_overflow(error, &self.warnings));
+        // Beside a proven bug, a note is most likely one of its effects.
+        if self.so_far().any(|finding| finding.severity() != Severity::Note) {
+            self.warnings.retain(|finding| finding.severity() != Severity::Note || finding.kind() == FindingKind::Barrier);
+        }
         // A read that comes before the write that it races with is uninitialised for that reason alone.
         let racing: Vec<_> = self
             .warnings

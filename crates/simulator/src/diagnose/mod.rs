@@ -37,6 +37,14 @@ impl Grid<'_> {
 }
 
 impl Executor<'_, '_, '_> {
+    /// Counts `count` more cases of a warning or a note about these lines. `finding` is called only for the first.
+    pub fn warn(&self, kind: FindingKind, lines: [Line; 2], count: u32, finding: impl FnOnce() -> Finding) {
+        let mut findings = self.launch.findings.borrow_mut();
+        if !findings.repeat(kind, lines, count) {
+            findings.warn(lines, Finding { count: count.into(), ..finding() });
+        }
+    }
+
     /// Ends the launch at once with an error.
     pub fn end_with<T>(&self, finding: Finding, code: ErrorCode) -> Step<T> {
         if self.speculation.is_some() {
@@ -61,12 +69,9 @@ impl Running<'_, '_, '_, '_> {
         self.module.program.has_lines && lines.iter().all(|line| line.id == LineId::NONE)
     }
 
-    /// Counts `count` more cases of a warning about these lines. `finding` is called only for the first.
+    /// As [`Executor::warn`].
     pub fn warn(&self, kind: FindingKind, lines: [Line; 2], count: u32, finding: impl FnOnce() -> Finding) {
-        let mut findings = self.executor.launch.findings.borrow_mut();
-        if !findings.repeat(kind, lines, count) {
-            findings.warn(lines, Finding { count: count.into(), ..finding() });
-        }
+        self.executor.warn(kind, lines, count, finding);
     }
 
     /// Ends the running lanes with an error, and soon after them the launch.

@@ -198,6 +198,11 @@ impl Running<'_, '_, '_, '_> {
         }
     }
 
+    /// What a lane accesses.
+    pub fn element(&self, access: &Access, lane: usize) -> Option<ArrayElement> {
+        self.executor.element(self.subject(access, self.address(access, lane)), access.bytes)
+    }
+
     /// The name and value of the pointer parameter that an address was most likely computed from.
     pub(super) fn parameter_behind(
         &self,
@@ -208,13 +213,9 @@ impl Running<'_, '_, '_, '_> {
         let grid = self.executor.grid;
         let is_parameter =
             |(root, _): &(Constant, u64)| !matches!(root, Constant::Address(Symbol::Variable(_), _));
-        let roots: Vec<u64> = grid
-            .roots(self.module, self.function, access.roots)
-            .filter(is_parameter)
-            .map(|(_, value)| value)
-            .collect();
-        let is_possible =
-            |value: u64| roots.contains(&value) || access.roots & Access::UNKNOWN_ROOT != 0 && value != 0;
+        let (roots, others) = self.roots_of(access);
+        let roots: Vec<u64> = roots.into_iter().filter(is_parameter).map(|(_, value)| value).collect();
+        let is_possible = |value: u64| roots.contains(&value) || others & Access::UNKNOWN_ROOT != 0 && value != 0;
         let pointers = pointer_parameters(grid.function, &grid.request.parameters).into_iter();
         let near = pointers.filter(|&(_, _, value)| {
             is_possible(value) && (address.wrapping_sub(value) as i64).unsigned_abs() < reach

@@ -6,8 +6,8 @@ use crate::lanes::{Value, first_lane};
 use crate::memory::Owner;
 use crate::memory::address::{self, Window};
 use warpbook_model::device::Limit;
-use warpbook_model::finding::{FreedPointer, MemoryKind};
-use warpbook_model::{Bug, ErrorCode, Label, Location, Place, SimulatorError, Unknowable};
+use warpbook_model::finding::{FormatProblem, FreedPointer, MemoryKind};
+use warpbook_model::{Bug, ErrorCode, FindingKind, Label, Location, Place, SimulatorError, Unknowable};
 
 impl Running<'_, '_, '_, '_> {
     #[cold]
@@ -20,6 +20,14 @@ impl Running<'_, '_, '_, '_> {
         let text = self.read_text(lane, self.registers.lane(text, lane), 1000)?;
         let bug = Bug::Assert { condition: String::from_utf8_lossy(&text).into() };
         self.fault(self.finding(bug, self.path.mask), ErrorCode::ASSERT)
+    }
+
+    #[cold]
+    pub fn report_bad_format(&self, lane: usize, problem: FormatProblem) {
+        let lines = [self.line(); 2];
+        if self.executor.grid.environment.is_strict && !self.is_library_code(lines) {
+            self.warn(FindingKind::InvalidCall, lines, 1, || self.finding(Bug::BadFormat(problem), 1 << lane));
+        }
     }
 
     #[cold]

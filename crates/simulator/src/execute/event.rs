@@ -37,6 +37,11 @@ pub enum WarpEvent<'a> {
         id: usize,
         threads: u32,
     },
+    /// A lane launches a child that could run beside this grid, and that will have this number.
+    Launching {
+        number: u64,
+        lane: usize,
+    },
     /// The lanes return from the kernel.
     Exiting,
 }

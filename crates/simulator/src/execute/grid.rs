@@ -210,6 +210,12 @@ impl<'a> Grid<'a> {
         &self.environment.modules[index as usize]
     }
 
+    /// Whether two places differ at most in their columns.
+    pub fn is_same_line(&self, a: Line, b: Line) -> bool {
+        let [a, b] = [a, b].map(|line| self.source_line(line).map(|at| (at.file, at.line)));
+        a == b
+    }
+
     pub fn source_line(&self, line: Line) -> Option<SourceLine> {
         self.module_at(line.module).program.code.lines.get(line.id)
     }

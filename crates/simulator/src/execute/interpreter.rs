@@ -205,6 +205,8 @@ impl<'g> Running<'_, 'g, '_, '_> {
                 };
                 self.broadcast(*to, address.encode());
             }
+            // A probe is no instruction, and takes nothing from a rehearsal's budget.
+            Op::Probe(_) => self.executed -= 1,
             Op::Trap => return self.report_trap(),
             Op::Unsupported(feature) => return fail(SimulatorError::Unsupported(feature.to_string())),
             _ => {}

@@ -11,6 +11,7 @@ use crate::{LaunchRequest, MemoryView, Monitor, Outcome, Progress};
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
+use warpbook_model::footprint::Footprint;
 use warpbook_model::profile::Profile;
 use warpbook_model::{DataType, DeviceAddress, Shape, SimulatorError, SourceLine, Unknowable};
 
@@ -24,6 +25,8 @@ pub struct PendingGrid {
     pub shape: Shape,
     pub parameters: Vec<u8>,
     pub cooperative: bool,
+    /// Present if a GPU could run it beside the grid that launched it.
+    pub child_number: Option<u64>,
 }
 
 /// What device code has asked to be done after it.
@@ -53,6 +56,7 @@ pub struct LaunchState<'a> {
     pub children: Vec<Work>,
     pub tail_children: Vec<Work>,
     pub grids_started: u32,
+    pub children_launched: u64,
     /// The only blocks of the first grid to run, in order.
     pub chosen_blocks: Option<std::ops::Range<u64>>,
     pub follower: Option<RefCell<&'a mut dyn crate::follow::Follower>>,
@@ -75,6 +79,7 @@ impl<'a> LaunchState<'a> {
             children: Vec::new(),
             tail_children: Vec::new(),
             grids_started: 0,
+            children_launched: 0,
             chosen_blocks: None,
             follower: None,
             sampler: None,
@@ -211,6 +216,11 @@ impl<'a> LaunchState<'a> {
         Some(self.observers.borrow_mut().counts.take()?.finish(launch, blocks_run, was_cut_short))
     }
 
+    /// What the launch has accessed, if that was observed.
+    pub fn take_footprint(&self) -> Option<Footprint> {
+        Some(self.observers.borrow_mut().footprint.take()?.finish())
+    }
+
     pub fn outcome(self, stop: Option<Box<Stop>>) -> Outcome {
         let (findings, fault) = self.findings.into_inner().finish();
         // Any other stop comes with an error finding, or is handled by whoever set the budget.
@@ -246,5 +256,6 @@ fn request(
         shape: launch.shape,
         parameters,
         cooperative: launch.cooperative,
+        child_number: None,
     })
 }

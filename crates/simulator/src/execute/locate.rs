@@ -1,10 +1,11 @@
 //! Finds the array that an address lies in, for as many lanes as lie in the same one.
 
 use super::{Action, BlockState, Executor, Running, Step, Stop, Warp, stop};
-use crate::code::Access;
+use crate::code::{Access, Constant, Op};
 use crate::lanes::{LaneMask, Row, WARP, all, first_lane, lanes};
 use crate::memory::Bytes;
 use crate::memory::address::{self, LocalAddress, Window};
+use smallvec::SmallVec;
 use std::ops::Range;
 use warpbook_model::DeviceAddress;
 
@@ -123,13 +124,35 @@ impl Running<'_, '_, '_, '_> {
         if access.is_shared { address::SHARED | u64::from(address as u32) } else { address }
     }
 
+    /// The kernel's parameters and the variables that an access's address is computed from, each with its value.
+    /// A device function's parameters are followed to its callers. The bits of any other roots come second.
+    pub fn roots_of(&self, access: &Access) -> (SmallVec<[(Constant, u64); 4]>, u64) {
+        /// Recursion is not followed to its start.
+        const MOST_CALLS: usize = 8;
+        let (grid, mut callers) = (self.executor.grid, self.path.callers.iter().rev().take(MOST_CALLS));
+        let (mut module, mut function, mut set) = (self.module, self.function, access.roots);
+        let (mut roots, mut others) = (SmallVec::new(), 0);
+        loop {
+            roots.extend(grid.roots(module, function, set));
+            others |= set & (Access::UNKNOWN_ROOT | Access::PRIVATE_ROOT);
+            let parameters = Access::parameters_among(set);
+            if parameters == 0 {
+                return (roots, others);
+            }
+            let Some(caller) = callers.next() else { return (roots, others | Access::UNKNOWN_ROOT) };
+            module = grid.module_at(caller.module);
+            function = &module.program.code.functions[caller.function as usize];
+            let passed = if let Op::Call(call) = &function.ops[caller.pc as usize] { &call.roots[..] } else { &[] };
+            set = lanes(parameters).fold(0, |set, index| set | passed.get(index).unwrap_or(&Access::UNKNOWN_ROOT));
+        }
+    }
+
     /// The root that an access's address is computed from, if there is just one that points into an allocation.
     pub fn sole_root(&self, access: &Access) -> Option<u64> {
-        let grid = self.executor.grid;
-        let values = grid.roots(self.module, self.function, access.roots).map(|(_, value)| value);
+        let (grid, (roots, others)) = (self.executor.grid, self.roots_of(access));
+        let values = roots.into_iter().map(|(_, value)| value);
         let mut pointers = values.filter(|value| (*value as i64).unsigned_abs() >> 32 != 0);
-        let sole =
-            pointers.next().filter(|_| access.roots & (Access::UNKNOWN_ROOT | Access::PRIVATE_ROOT) == 0)?;
+        let sole = pointers.next().filter(|_| others == 0)?;
         let memory = grid.memory();
         // A pointer to the end of one allocation looks like one to the start of the next.
         let is_clear = memory.region(sole)?.allocation.address.0 != sole || memory.region(sole - 1).is_none();

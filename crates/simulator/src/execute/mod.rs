@@ -83,7 +83,7 @@ impl Default for Limits {
     fn default() -> Self {
         let mut limits = Self([0; 4]);
         limits[Limit::StackSize] = 1024;
-        limits[Limit::PrintfFifoSize] = 1 << 20;
+        limits[Limit::PrintfFifoSize] = 8_650_752;
         limits[Limit::MallocHeapSize] = 8 << 20;
         limits[Limit::DevRuntimePendingLaunchCount] = 2048;
         limits

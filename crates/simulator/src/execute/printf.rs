@@ -2,6 +2,7 @@
 
 use super::{Running, Step};
 use std::ffi::CString;
+use warpbook_model::finding::FormatProblem;
 
 /// Bounds what one conversion can print.
 const MAX_WIDTH: i64 = 1 << 16;
@@ -92,9 +93,17 @@ impl Running<'_, '_, '_, '_> {
             spec.extend(precision.map(|precision| format!(".{precision}")).unwrap_or_default().bytes());
         }
         let (length, rest) = rest.split_at(rest.iter().take_while(|byte| b"hl".contains(byte)).count());
-        let Some((&letter, rest)) = rest.split_first().filter(|_| arguments.count < MAX_ARGUMENTS) else {
-            return Ok(None);
+        let Some((&letter, rest)) = rest.split_first() else { return Ok(None) };
+        let problem = match (letter, rest.first()) {
+            (b'z' | b'j' | b't' | b'L', Some(&next)) if b"diuoxXefgEFG".contains(&next) => {
+                Some(FormatProblem::Modifier(letter.into(), next.into()))
+            }
+            _ => (arguments.count >= MAX_ARGUMENTS).then_some(FormatProblem::TooManyArguments),
         };
+        if let Some(problem) = problem {
+            self.report_bad_format(arguments.lane, problem);
+            return Ok(None);
+        }
         let argument = match (letter, length) {
             (b'd' | b'i' | b'u' | b'o' | b'x' | b'X', b"" | b"h" | b"hh") | (b'c', b"") => {
                 spec.extend(length);

@@ -100,7 +100,10 @@ impl Running<'_, '_, '_, '_> {
             }
             index
         });
-        *regions.hint(access) = index;
+        // A GPU's allocations are adjacent, and the next call of a function may be given the one before this.
+        if Access::parameters_among(access.roots) == 0 || self.executor.launch.view.is_none() {
+            *regions.hint(access) = index;
+        }
         Ok(Some(index))
     }
 }

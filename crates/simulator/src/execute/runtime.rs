@@ -53,6 +53,7 @@ impl Running<'_, '_, '_, '_> {
             offset: 0,
             is_shared: false,
             is_constant: true,
+            is_asynchronous: false,
             bytes,
             data,
             order,
@@ -245,6 +246,7 @@ impl Running<'_, '_, '_, '_> {
             shape: grid.shape,
             parameters,
             cooperative: false,
+            child_number: None,
         })
     }
 
@@ -288,6 +290,11 @@ impl Running<'_, '_, '_, '_> {
             let finding = self.finding(Bug::ChildNotLaunched { child: request.name, refusal }, 1 << lane);
             self.executor.runtime.errors.insert((self.block.index, self.rank(lane)), (code, Some(finding)));
             return Ok(code.0.into());
+        }
+        if stream != TAIL_LAUNCH_STREAM {
+            let number = self.executor.launch.children_launched;
+            (request.child_number, self.executor.launch.children_launched) = (Some(number), number + 1);
+            self.announce(WarpEvent::Launching { number, lane })?;
         }
         let launch = &mut self.executor.launch;
         launch.progress.blocks = launch.progress.blocks.saturating_add(shape.grid.volume());

@@ -2,7 +2,8 @@
 //!
 //! Exiting before a barrier is correct, and is never reported. A thread has skipped one if it waits at a different
 //! barrier, or if a `-G` build shows that it went round the barrier and carried on. The barrier is then held shut, so
-//! that the finding can count all the threads that come to it.
+//! that the finding can count all the threads that come to it. One that went round it straight to the kernel's closing
+//! brace does no harm on a GPU, and gets a note.
 
 use super::{Observer, of_block};
 use crate::code::{Barrier, LineId, Op};
@@ -12,7 +13,7 @@ use crate::execute::{Block, BlockEvent, BlockState, Executor, Line, Running, Ste
 use crate::lanes::first_lane;
 use rustc_hash::FxHashMap;
 use warpbook_model::finding::AfterSkipping;
-use warpbook_model::{Bug, ErrorCode, Label};
+use warpbook_model::{Bug, ErrorCode, FindingKind, Label};
 
 /// The threads that are at one of a block's 16 barriers.
 #[derive(Clone, Copy, Default)]
@@ -21,6 +22,8 @@ struct Arrivals {
     position: u32,
     /// For the learner's own barrier in a `-G` build, the op of the kernel that is, or calls, it.
     place: Option<u32>,
+    /// The line of that barrier, and the first thread to reach it.
+    first: (Line, u32),
 }
 
 #[derive(Default)]
@@ -32,6 +35,8 @@ struct BlockArrivals {
     furthest_exit: (u32, u32),
     /// The op that a thread has gone on to past a barrier, and that thread.
     skipped_to: Option<(u32, u32)>,
+    /// The first thread to reach the kernel's closing brace.
+    finisher: Option<u32>,
 }
 
 #[derive(Default)]
@@ -49,7 +54,11 @@ impl Observer for SkippedBarriers {
         match event {
             WarpEvent::Arrived { barrier, id, threads } => self.arrived(at, barrier, id, threads),
             WarpEvent::Exiting => {
-                let furthest = &mut self.blocks[at.block.slot].furthest_exit;
+                let BlockArrivals { furthest_exit: furthest, finisher, .. } = &mut self.blocks[at.block.slot];
+                let function = at.function;
+                if function.keeps_its_shape && function.sources[at.path.frame.pc as usize].position == function.end {
+                    finisher.get_or_insert(at.rank(first_lane(at.path.mask)));
+                }
                 if at.path.frame.pc > furthest.0 {
                     *furthest = (at.path.frame.pc, at.rank(first_lane(at.path.mask)));
                 }
@@ -80,8 +89,22 @@ impl Observer for SkippedBarriers {
         {
             (state.held, state.skipped_to) = (state.held | 1 << id, Some((tail, thread)));
         }
-        state.held >> id & 1 == 1
+        let is_held = state.held >> id & 1 == 1;
+        if let (false, Some(finisher), Some(_)) = (is_held, state.finisher, state.barriers[id].place) {
+            note_branch(executor, block, id, state.barriers[id].first, finisher);
+        }
+        is_held
     }
+}
+
+#[cold]
+fn note_branch(executor: &Executor, block: &BlockState, id: usize, (line, first): (Line, u32), finisher: u32) {
+    let grid = executor.grid;
+    executor.warn(FindingKind::Barrier, [line; 2], 1, || {
+        let (waiting, threads) = (block.barriers.arrived(id).into(), grid.shape.block.volume());
+        let bug = Bug::BarrierInBranch { waiting, threads, other: grid.thread(block.index, finisher) };
+        grid.finding(bug, grid.thread(block.index, first), [(line, Label::Bug)])
+    });
 }
 
 impl SkippedBarriers {
@@ -96,6 +119,9 @@ impl SkippedBarriers {
             arrivals.position = at.position();
             if at.executor.grid.function.keeps_its_shape && at.line().id != LineId::NONE {
                 arrivals.place = Some(at.path.callers.first().unwrap_or(&at.path.frame).pc);
+                if is_first {
+                    arrivals.first = (at.line(), at.rank(first_lane(at.path.mask)));
+                }
             }
         }
     }

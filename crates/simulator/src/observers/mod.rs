@@ -4,10 +4,13 @@
 //! Each keeps its own state, so any set can run together. To add one, implement [`Observer`] in a new module and
 //! put it in the list at the end of this file.
 
+mod async_copies;
 mod barriers;
 mod breakpoint;
 mod counts;
 mod division;
+mod footprint;
+mod notes;
 mod races;
 mod uninitialized;
 
@@ -28,11 +31,14 @@ pub(crate) trait Observer: Default + Send {
         *self = Self::default();
     }
 
-    /// An observer for each of the host threads that are to run the grid's remaining blocks. They are dropped
-    /// afterwards, and any finding of theirs has the blocks run again in order. `None` keeps the grid on one thread.
+    /// An observer for each of the host threads that are to run the grid's remaining blocks. Any finding of
+    /// theirs has the blocks run again in order. `None` keeps the grid on one thread.
     fn fork(&self, threads: usize) -> Option<Vec<Self>> {
         Some((0..threads).map(|_| Self::default()).collect())
     }
+
+    /// Takes back a fork whose blocks need not be run again.
+    fn join(&mut self, _fork: Self) {}
 
     fn warp_event(&mut self, _at: &Running, _event: WarpEvent) -> Step {
         Ok(())
@@ -108,6 +114,10 @@ macro_rules! observers {
                 Some(sets)
             }
 
+            pub fn join(&mut self, fork: Self) {
+                $(if let (Some(observer), Some(fork)) = (&mut self.$name, fork.$name) { observer.join(fork); })*
+            }
+
             #[inline(always)]
             pub fn warp_event(&mut self, at: &Running, event: WarpEvent) -> Step {
                 $(if let Some(observer) = &mut self.$name { observer.warp_event(at, event)?; })*
@@ -139,6 +149,9 @@ observers! {
     races: races::Races,
     barriers: barriers::SkippedBarriers,
     divisions: division::DivisionByZero,
+    async_copies: async_copies::AsyncCopies,
+    notes: notes::Notes,
+    footprint: footprint::Footprints,
     counts: counts::Counter,
     sampler: crate::sampling::Forwarder,
     follower: crate::follow::Forwarder,

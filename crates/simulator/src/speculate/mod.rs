@@ -68,7 +68,7 @@ impl Monitor for ThreadMonitor<'_> {
 
 impl Plan<'_> {
     /// Runs batches of blocks until none is left, or until one thread's have failed.
-    fn work(&self, share: Share, report: &mut dyn FnMut()) -> Option<Speculation> {
+    fn work(&self, share: Share, report: &mut dyn FnMut()) -> Option<(Speculation, Observers)> {
         let mut memory = Memory::default();
         share
             .regions
@@ -95,11 +95,11 @@ impl Plan<'_> {
             }
             self.done.fetch_add(batch.end - batch.start, Relaxed);
         }
-        executor.speculation.map(|speculation| *speculation)
+        executor.speculation.map(|speculation| (*speculation, executor.launch.observers.take()))
     }
 
     /// Runs the blocks on a thread for each set of observers. The first is the calling thread.
-    fn run(&self, grid: &Grid, observers: Vec<Observers>, report: &mut dyn FnMut()) -> Vec<Speculation> {
+    fn run(&self, grid: &Grid, observers: Vec<Observers>, report: &mut dyn FnMut()) -> Vec<(Speculation, Observers)> {
         let memory = grid.memory();
         let handle = |address: u64, storage: &Storage| {
             let sharing = if grid.is_read_only(address) { Sharing::ReadOnly } else { Sharing::AtomicWords };
@@ -160,9 +160,11 @@ impl Executor<'_, '_, '_> {
             is_cancelled |= self.launch.check_in().is_err();
             plan.is_abandoned.fetch_or(is_cancelled, Relaxed);
         });
+        let (results, forks): (Vec<_>, Vec<_>) = results.into_iter().unzip();
         let holds = !plan.is_abandoned.load(Relaxed) && footprint::are_independent(&results);
         if holds {
             footprint::apply_atomics(&results, &grid.memory());
+            forks.into_iter().for_each(|fork| self.launch.observers.borrow_mut().join(fork));
             self.changed_elsewhere.extend(results.iter().flat_map(|result| result.changed_regions()));
         } else {
             results.iter().for_each(|result| result.undo.restore(&grid.memory()));

@@ -1,6 +1,6 @@
 //! Loads, stores, atomics and fences.
 
-use crate::code::{Access, Atomic, Constant, Flow, Op, Order, Scope, Update};
+use crate::code::{Access, Atomic, Constant, CopyGroup, Flow, Op, Order, Scope, Update};
 use crate::decode::builder::{Binding, Builder};
 use crate::decode::operands::{B32, B64, PREDICATE, ones, words};
 use crate::decode::{Lowered, UNSUPPORTED, malformed};
@@ -28,7 +28,7 @@ impl<'m> Builder<'_, 'm> {
         self.context.decoded.accesses += 1;
         let data = std::array::from_fn(|word| data.get(word).map_or(Reg::default(), |value| value.reg));
         let (order, scope) = (Order::Weak, Scope::Device);
-        Access { address, offset, is_shared, is_constant: false, bytes, data, order, scope, id, roots: 0 }
+        Access { address, offset, is_shared, is_constant: false, is_asynchronous: false, bytes, data, order, scope, id, roots: 0 }
     }
 
     pub fn names_shared_space(&self) -> bool {
@@ -170,6 +170,12 @@ pub fn store(b: &mut Builder) -> Lowered {
         }
         _ => return malformed("this part of the parameter cannot be written"),
     };
+    // A pointer is passed whole, so that its root can be followed.
+    if let [part @ Value { words: 2, .. }] = parts[..]
+        && bytes == 8
+    {
+        return b.copy(rows.part(offset / 4, 2), part);
+    }
     if bytes >= 4 {
         return data
             .into_iter()
@@ -242,17 +248,22 @@ pub fn fence(b: &mut Builder) -> Lowered {
     Ok(())
 }
 
-/// An asynchronous copy is done at once, so there is never anything to wait for.
+/// An asynchronous copy is done at once. Its waits matter only to the checks.
 pub fn copy_async(b: &mut Builder) -> Lowered {
     if b.has("bulk") || b.has("reduce") {
         return super::feature("bulk asynchronous copies (`cp.async.bulk`)");
     }
-    if b.has("commit_group")
-        || b.has("wait_group")
-        || b.has("wait_all")
-        || b.has("mbarrier") && !b.has("noinc")
-    {
-        return Ok(());
+    let step = match b.instruction.operands[..] {
+        _ if b.has("commit_group") => Some(CopyGroup::Commit),
+        [Operand::Integer(groups)] if b.has("wait_group") => Some(CopyGroup::Wait { leaving: groups as u32 }),
+        // An arrival at an `mbarrier` is made at once too, so it counts as the wait.
+        _ => ["wait_group", "wait_all", "mbarrier"].iter().any(|it| b.has(it)).then_some(CopyGroup::WaitForAll),
+    };
+    if let Some(step) = step {
+        b.emit(Op::CopyGroup(step));
+        if !b.has("noinc") {
+            return Ok(());
+        }
     }
     if b.has("mbarrier") {
         let one = b.bits(1, 2);
@@ -293,7 +304,7 @@ pub fn copy_async(b: &mut Builder) -> Lowered {
         }
     }
     let access = b.plain_access(to, to_offset, bytes, &data, true);
-    b.emit(Op::Store(access));
+    b.emit(Op::Store(Access { is_asynchronous: true, ..access }));
     Ok(())
 }
 

@@ -47,6 +47,7 @@ impl Race {
             () if is_shared && writes && self.earlier_wrote && !is_one_line && aliases.count() > 1 => {
                 RaceCause::AliasedDynamicShared
             }
+            () if !is_same_block && self.earlier_kind == Kind::Initial => RaceCause::SetInSameLaunch,
             () if is_atomic && writes != self.earlier_wrote && !is_shared => RaceCause::PlainReadOfAtomic,
             () if !is_same_block && [self.kind, self.earlier_kind].contains(&Kind::BlockAtomic) => {
                 RaceCause::BlockScopeAtomic
@@ -117,7 +118,7 @@ impl Race {
                     (grid.thread(self.earlier_block, self.earlier_thread), earlier),
                     (thread, self.action),
                 ],
-                element: at.executor.element(at.subject(access, at.address(access, self.lane)), access.bytes),
+                element: at.element(access, self.lane),
                 cause: self.cause(at, access),
             };
             grid.finding(bug, thread, places.into_iter().zip([Label::EarlierAccess, Label::Bug]))

@@ -33,7 +33,7 @@ impl Comparison<'_> {
         }
         let forgives = |index: usize| match kinds[1 - index] {
             Kind::Plain => is_read[1 - index] && matches!(kinds[index], Kind::Swap | Kind::BlockAtomic),
-            Kind::Repeat => false,
+            Kind::Repeat | Kind::Initial => false,
             _ => kinds[index].is_strong(),
         };
         !forgives(0) && !forgives(1)
@@ -126,6 +126,10 @@ impl Comparison<'_> {
         if is_rival && write.kind() == Kind::Sum && !self.timeline.is_own_block(self.order, write.tick()) {
             self.shadow.set(Plane::Spare, cell, write);
         }
+        // A thread's own atomic would otherwise hide its write from the atomics of other threads.
+        if !is_rival && write.0 >= self.settled && write.kind() == Kind::Plain && now.kind() == Kind::Sum {
+            self.shadow.set(Plane::Spare, cell, write.with_kind(Kind::Initial));
+        }
         if is_rival && self.can_clash(write, now, [false, false]) {
             return Some(Conflict { earlier: write, wrote: true });
         }
@@ -137,6 +141,6 @@ impl Comparison<'_> {
         [read, spare]
             .into_iter()
             .find(clashes)
-            .map(|earlier| Conflict { earlier, wrote: earlier.kind() == Kind::Sum })
+            .map(|earlier| Conflict { earlier, wrote: matches!(earlier.kind(), Kind::Sum | Kind::Initial) })
     }
 }

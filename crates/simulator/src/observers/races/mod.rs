@@ -8,6 +8,7 @@
 //! that starts a compare-and-swap loop.
 
 mod cause;
+mod children;
 mod compare;
 mod packed;
 mod shadow;
@@ -21,6 +22,7 @@ use crate::execute::{
 };
 use crate::lanes::{LaneMask, lanes};
 use cause::Race;
+use children::Children;
 use compare::{Comparison, Conflict};
 use rustc_hash::FxHashMap;
 use shadow::{Kind, Record, Shadow};
@@ -81,15 +83,22 @@ pub struct Races {
     /// By the index of the executor's open region.
     regions: Vec<RegionRecords>,
     forked: Option<Arc<Forked>>,
+    children: Children,
 }
 
 impl Observer for Races {
     const IS_CHECK: bool = true;
 
+    fn start_grid(&mut self) {
+        let Self { timeline, lines, regions, children, .. } = std::mem::take(self);
+        self.children = children.after_grid(timeline, lines, regions);
+    }
+
     fn fork(&self, threads: usize) -> Option<Vec<Self>> {
         let earlier = self.regions.iter().map(|records| (records.address, records.clone())).collect();
         let forked = Arc::new(Forked { earlier, shadows: Mutex::default() });
-        Some((0..threads).map(|_| Self { forked: Some(forked.clone()), ..Self::default() }).collect())
+        let fork = |_| Self { forked: Some(forked.clone()), children: self.children.fork(), ..Self::default() };
+        Some((0..threads).map(fork).collect())
     }
 
     #[inline(always)]
@@ -100,6 +109,9 @@ impl Observer for Races {
             WarpEvent::Op(Op::Fence(scope)) => {
                 self.timeline.fence(&mut self.blocks[slot].order, warp, *scope)
             }
+            WarpEvent::Launching { number, lane } => {
+                self.children.launched(at, number, lane, self.timeline.tick(), &self.blocks[slot].order)
+            }
             WarpEvent::Arrived { id, threads: 1.., .. } => {
                 self.timeline.arrive(&self.blocks[slot].order, warp, Signal::barrier(at.block.index, id))
             }
@@ -109,10 +121,13 @@ impl Observer for Races {
     }
 
     #[inline(always)]
-    fn block_event(&mut self, _: &Executor, block: &BlockState, event: BlockEvent) -> Step {
+    fn block_event(&mut self, executor: &Executor, block: &BlockState, event: BlockEvent) -> Step {
         let (timeline, order) = (&mut self.timeline, &mut of_block(&mut self.blocks, block).order);
         match event {
-            BlockEvent::Started(started) => timeline.start_block(order, block.index, started.warps.len()),
+            BlockEvent::Started(started) => {
+                self.children.begin(executor.grid.request.child_number);
+                timeline.start_block(order, block.index, started.warps.len())
+            }
             BlockEvent::Scheduled => timeline.resume_block(order),
             BlockEvent::Waiting => timeline.has_waits = true,
             BlockEvent::BarrierPassed => timeline.pass_barrier(order),
@@ -219,6 +234,7 @@ impl Races {
 
     #[inline(always)]
     fn check(&mut self, at: &Running, event: &ArrayAccess) -> Step {
+        self.children.compare_with_parent(at, event);
         match event.located.backing {
             Backing::Global(index) if at.executor.regions[index].is_read_only => Ok(()),
             Backing::Global(_) | Backing::Shared => self.check_shared_by_threads(at, event),

@@ -16,6 +16,8 @@ pub enum Kind {
     Volatile,
     /// A write of the value that another thread had just written.
     Repeat,
+    /// A plain write that atomics have since updated.
+    Initial,
     /// An atomic load or store, or a volatile store that follows a fence.
     Flag,
     /// An atomic that accumulates.
@@ -50,8 +52,8 @@ impl Record {
     }
 
     pub fn kind(self) -> Kind {
-        use Kind::{BlockAtomic, Flag, Plain, Repeat, Sum, Swap, Volatile};
-        [Plain, Volatile, Repeat, Flag, Sum, Swap, BlockAtomic, Plain][(self.0 >> 23) as usize % 8]
+        use Kind::{BlockAtomic, Flag, Initial, Plain, Repeat, Sum, Swap, Volatile};
+        [Plain, Volatile, Repeat, Initial, Flag, Sum, Swap, BlockAtomic][(self.0 >> 23) as usize % 8]
     }
 
     pub fn with_kind(self, kind: Kind) -> Self {
@@ -72,7 +74,7 @@ impl Record {
 pub enum Plane {
     Write,
     Read,
-    /// A second reader, or an earlier atomic by another thread.
+    /// A second reader, an earlier atomic by another thread, or the write that atomics started from.
     Spare,
 }
 

@@ -72,7 +72,7 @@ struct WarpOrder {
     is_fenced: bool,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct BlockOrder {
     index: u64,
     start: u64,
@@ -144,7 +144,7 @@ pub struct Timeline {
 }
 
 impl Timeline {
-    fn tick(&mut self) -> u64 {
+    pub fn tick(&mut self) -> u64 {
         self.now += 1;
         self.now
     }
