@@ -1,6 +1,7 @@
 //! The table of allocations, live and lately freed, against which every copy and every free is checked.
 
 use crate::device::Result;
+use crate::usage::Usage;
 use std::collections::{BTreeMap, VecDeque};
 use warpbook_model::host_bug::{FreeProblem, HostLabel, RangeProblem, Role};
 use warpbook_model::{Allocation, DataType, DeviceAddress, Finding, HostBug, Location, Scalar, Site};
@@ -26,6 +27,7 @@ pub struct TrackedAllocation {
     pub kind: AllocationKind,
     pub allocated: Site,
     pub freed: Option<Site>,
+    pub(crate) usage: Usage,
 }
 
 impl std::ops::Deref for TrackedAllocation {
@@ -59,6 +61,8 @@ pub struct Allocations {
     /// Oldest first.
     freed: VecDeque<DeviceAddress>,
     device_bytes: u64,
+    /// How many of the live ones are pinned or managed.
+    shared_with_host: usize,
 }
 
 fn refuse<T>(bug: HostBug, site: Site, about: Option<&TrackedAllocation>) -> Result<T> {
@@ -67,10 +71,29 @@ fn refuse<T>(bug: HostBug, site: Site, about: Option<&TrackedAllocation>) -> Res
     Err(finding.into())
 }
 
+/// Refuses a size that is an `int` which has overflowed, perhaps times the size of an element. -1 is left out, as
+/// programs ask for that to see a failure.
+pub fn check_size(site: Site, bytes: u64, is_allocation: bool) -> Result<()> {
+    match bytes as i64 {
+        bytes @ -0x8_0000_0000..-1 => refuse(HostBug::NegativeSize { bytes, is_allocation }, site, None),
+        _ => Ok(()),
+    }
+}
+
 impl Allocations {
     /// What the live allocations take on the device. Pinned memory is the host's.
     pub fn device_bytes(&self) -> u64 {
         self.device_bytes
+    }
+
+    pub(crate) fn host_can_reach_any(&self) -> bool {
+        self.shared_with_host > 0
+    }
+
+    /// That of the live allocation which holds the address.
+    pub(crate) fn usage(&mut self, address: DeviceAddress) -> Option<&mut Usage> {
+        let (_, tracked) = self.all.range_mut(..=address).next_back()?;
+        (tracked.freed.is_none() && tracked.holds(address.0)).then_some(&mut tracked.usage)
     }
 
     pub fn live(&self) -> impl Iterator<Item = &TrackedAllocation> {
@@ -89,6 +112,7 @@ impl Allocations {
             self.all.remove(&old);
         }
         self.device_bytes += if new.kind == AllocationKind::Pinned { 0 } else { new.bytes };
+        self.shared_with_host += usize::from(!new.is_device_only());
         self.all.insert(new.address, new);
     }
 
@@ -98,6 +122,7 @@ impl Allocations {
         };
         tracked.freed = Some(site);
         self.device_bytes -= if tracked.kind == AllocationKind::Pinned { 0 } else { tracked.bytes };
+        self.shared_with_host -= usize::from(!tracked.is_device_only());
         self.freed.push_back(start);
         if self.freed.len() > FREED_REMEMBERED
             && let Some(oldest) = self.freed.pop_front()
@@ -130,6 +155,7 @@ impl Allocations {
         (start, bytes): (DeviceAddress, u64),
         is_on_device: bool,
     ) -> Result<()> {
+        check_size(site, bytes, false)?;
         // A buffer of the host's own may start right where pinned memory ends.
         let near = self.near(start, if is_on_device { OVERRUN_REACH } else { 0 });
         let problem = match near {

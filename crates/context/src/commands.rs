@@ -1,27 +1,61 @@
 //! The steps of every command: it is checked, rehearsed if it is a launch, given to the device, and entered.
 
 use crate::device::{Device, DeviceView, Result, Work};
-use crate::{Context, LoadedKernel, Unseen};
+use crate::{Context, LoadedKernel, RunMonitor, Unseen};
 use warpbook_model::command::{Command, Launch, StreamId, Submission, Wait};
 use warpbook_model::device::Check;
 use warpbook_model::host_bug::Role;
-use warpbook_model::validation::LaunchRefusal;
+use warpbook_model::footprint::Footprint;
+use warpbook_model::validation::{KernelNeeds, LaunchRefusal, Registers};
 use warpbook_model::{DeviceAddress, DeviceError, Finding, HostBug, Site};
-use warpbook_simulator::Rehearsal;
+use warpbook_simulator::{Coverage, Rehearsal};
 
 impl<D: DeviceView + ?Sized> Context<D> {
     /// Refuses a launch that CUDA would refuse.
     pub fn check_launch(&self, kernel: &LoadedKernel, launch: &Launch, site: Site) -> Result<()> {
         let validated =
             kernel.needs.get().validate(launch.shape, kernel.is_cooperative(launch), self.properties());
+        self.has_failed_launch.update(|has| has || validated.is_err());
         validated.map_err(|refusal| match refusal {
             LaunchRefusal::CooperativeGrid { .. } => DeviceError::CooperativeGrid(refusal),
             _ => Finding::on_host(HostBug::RefusedLaunch(refusal), &kernel.source.name, site).into(),
         })
     }
 
-    /// Enters a command that is under way. A rehearsal of a launch tells which memory it initialises.
-    pub fn track(
+    /// Enters a command that is under way. A rehearsal of a launch tells which memory it uses. A copy or a fill is
+    /// put in order by [`Self::track_movement`], once for all its rows and pieces.
+    pub fn track(&mut self, submission: &Submission, rehearsal: Option<&Rehearsal>) {
+        self.track_effects(submission, rehearsal);
+        let &Submission { stream, site, ref command } = submission;
+        match *command {
+            Command::Launch(ref launch) => {
+                self.order_launch(stream, site, launch);
+                if self.check() != Check::Off {
+                    self.enter_launch_usage(launch, site);
+                    self.find_footprint(launch, rehearsal);
+                }
+            }
+            Command::Record(event) => self.order.record(event, stream, site),
+            Command::Await(event) => self.order.await_event(stream, event),
+            _ => {}
+        }
+    }
+
+    /// A rehearsal's footprint costs nothing more. The simulator's own run gives that of every block and every launch.
+    fn find_footprint(&mut self, launch: &Launch, rehearsal: Option<&Rehearsal>) {
+        let is_whole = rehearsal.is_some_and(|it| it.coverage == Coverage::Finished);
+        if self.properties().is_simulator && !is_whole && self.may_race() {
+            self.running = self.running_launch(launch);
+        } else if let Some(rehearsal) = rehearsal
+            && let Some(running) = self.running_launch(launch)
+        {
+            self.review_footprint(&running, &rehearsal.footprint);
+            self.enter_footprint(&running, rehearsal.footprint.clone());
+        }
+    }
+
+    /// Enters what a command initialises, and that it is under way.
+    pub(crate) fn track_effects(
         &mut self,
         &Submission { stream, site, ref command }: &Submission,
         rehearsal: Option<&Rehearsal>,
@@ -45,6 +79,11 @@ impl<D: DeviceView + ?Sized> Context<D> {
 
     pub fn lose_track(&mut self, unseen: Unseen) {
         self.initialised.lose_track(unseen);
+        // What is unseen may also wait, or order streams.
+        if unseen != Unseen::Memory {
+            self.order.waited(Wait::Device);
+        }
+        self.order.uses.is_unknown |= unseen == Unseen::Always;
     }
 
     /// Whether there may be allocations that are not in the table.
@@ -64,15 +103,45 @@ impl<D: Device + ?Sized> Context<D> {
             Some(_) => self.start_in_trial(submission),
             None => self.start_now(submission),
         };
-        started.inspect_err(|_| self.reporter.release())
+        started.inspect_err(|_| self.report_findings())
     }
 
     /// The rest of [`Self::submit`]. The simulator runs a launch here, and a GPU needs nothing more.
     pub fn finish(&mut self) -> Result<()> {
-        let finished =
-            if self.properties().is_simulator { self.let_device_finish(Wait::Device) } else { Ok(()) };
-        self.reporter.release();
+        let finished = if self.properties().is_simulator { self.run_queued_launch() } else { Ok(()) };
+        self.has_failed_launch.update(|has| has || finished.is_err());
+        self.report_findings();
         finished
+    }
+
+    fn run_queued_launch(&mut self) -> Result<()> {
+        let running = self.running.take();
+        let mut monitor = RunMonitor::new(&mut self.reporter, self.settings, false);
+        monitor.footprint = running.is_some().then(Footprint::default);
+        self.device.wait(Wait::Device, &mut monitor)?;
+        let footprint = monitor.footprint.take();
+        drop(monitor);
+        if let Some((running, footprint)) = running.zip(footprint) {
+            self.review_footprint(&running, &footprint);
+            self.enter_footprint(&running, footprint);
+        }
+        Ok(())
+    }
+
+    /// Takes a kernel's registers from ptxas, unless the device has told them.
+    pub fn learn_registers(&mut self, kernel: &LoadedKernel) {
+        if kernel.needs.get().registers.is_none() {
+            let registers = self.resources(kernel).map(|it| Registers::of(it.registers, self.properties()));
+            kernel.needs.update(|needs| KernelNeeds { registers, ..needs });
+        }
+    }
+
+    /// As [`Self::check_launch`]. Running ptxas takes time, so that is done only where registers can matter.
+    pub fn check_launch_fits(&mut self, kernel: &LoadedKernel, launch: &Launch, site: Site) -> Result<()> {
+        if launch.shape.block.volume() > Registers::ALWAYS_FIT || kernel.is_cooperative(launch) {
+            self.learn_registers(kernel);
+        }
+        self.check_launch(kernel, launch, site)
     }
 
     pub(crate) fn start_now(&mut self, submission: &Submission) -> Result<()> {
@@ -106,7 +175,7 @@ impl<D: Device + ?Sized> Context<D> {
         match *command {
             Command::Launch(ref launch) => {
                 let kernel = self.kernel(launch.kernel)?;
-                self.check_launch(&kernel, launch, site).inspect_err(|error| self.reporter.hold_bug(error))
+                self.check_launch_fits(&kernel, launch, site).inspect_err(|error| self.reporter.hold_bug(error))
             }
             Command::Copy { to, from, bytes } if (1..bytes).contains(&to.0.abs_diff(from.0)) => {
                 Err(DeviceError::OverlappingCopy)

@@ -53,6 +53,11 @@ impl Initialised {
         }
     }
 
+    /// `None` stands for all of it.
+    pub fn written(&self, allocation: DeviceAddress) -> Option<&Written> {
+        self.followed.get(&allocation).map(|followed| &followed.written)
+    }
+
     pub fn stop_following(&mut self, allocation: DeviceAddress) {
         self.followed.remove(&allocation);
     }
@@ -163,7 +168,7 @@ impl<D: DeviceView + ?Sized> MemoryView for GpuMemory<'_, D> {
     }
 
     fn written(&self, allocation: DeviceAddress) -> Option<&Written> {
-        self.initialised.followed.get(&allocation).map(|followed| &followed.written)
+        self.initialised.written(allocation)
     }
 
     /// If the driver cannot say, the real launch is about to fail, and no limit of ours should come first.

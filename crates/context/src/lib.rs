@@ -13,6 +13,7 @@ mod faults;
 mod initialised;
 mod memory;
 mod modules;
+mod order;
 mod progress;
 mod rehearsal;
 mod reporter;
@@ -21,12 +22,14 @@ mod simulated;
 mod streams;
 mod timing;
 mod trial;
+mod usage;
 
-pub use allocations::{AllocationKind, Allocations, NULL_REACH, TrackedAllocation};
+pub use allocations::{AllocationKind, Allocations, NULL_REACH, TrackedAllocation, check_size};
 pub use budget::Interest;
 pub use device::{Device, DeviceView, MemoryAccess, ReadMemory, Result, Work};
 pub use initialised::Unseen;
 pub use modules::{Binding, LoadedKernel, LoadedModule};
+pub use order::{Clock, Movement};
 pub use progress::RunMonitor;
 pub use reporter::Client;
 pub use settings::Settings;
@@ -38,7 +41,9 @@ use budget::Budget;
 use initialised::Initialised;
 use modules::Modules;
 use reporter::Reporter;
+use std::cell::Cell;
 use warpbook_model::Site;
+use warpbook_model::command::Wait;
 use warpbook_model::device::{Check, Properties};
 
 pub struct Context<D: ?Sized = dyn Device> {
@@ -49,6 +54,13 @@ pub struct Context<D: ?Sized = dyn Device> {
     initialised: Initialised,
     modules: Modules,
     streams: Streams,
+    order: order::Order,
+    /// On the simulator, the launch between [`Self::start`] and [`Self::finish`], if its footprint is wanted.
+    running: Option<order::RunningLaunch>,
+    /// Where the latest launch was made.
+    launch_site: Site,
+    /// Whether a launch of this cell or program has been refused or has faulted.
+    has_failed_launch: Cell<bool>,
     budget: Budget,
     /// The size that the heap was set to. The default heap is not counted.
     heap_bytes: u64,
@@ -70,6 +82,10 @@ impl<D: DeviceView + ?Sized> Context<D> {
             allocations: Allocations::default(),
             modules: Modules::default(),
             streams: Streams::default(),
+            order: Default::default(),
+            running: None,
+            launch_site: Site::default(),
+            has_failed_launch: false.into(),
             budget: Budget::new(Check::default()),
             heap_bytes: 0,
             trial: None,
@@ -83,6 +99,8 @@ impl<D: DeviceView + ?Sized> Context<D> {
     pub fn begin_run(&mut self, check: Check) {
         self.budget = Budget::new(check);
         self.streams.end_timings();
+        self.order.waited(Wait::Device);
+        self.has_failed_launch.set(false);
         self.reporter.begin_run();
         self.timing.begin_run();
         self.debugging.begin_run();
@@ -94,6 +112,7 @@ impl<D: DeviceView + ?Sized> Context<D> {
         live.into_iter().for_each(|address| self.track_free(address, site));
         (self.modules, self.heap_bytes) = Default::default();
         self.streams.clear();
+        self.order.waited(Wait::Device);
     }
 
     pub fn check(&self) -> Check {

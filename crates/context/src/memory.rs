@@ -2,6 +2,7 @@
 
 use crate::device::{Device, DeviceView, Result};
 use crate::trial::Release;
+use crate::usage::Usage;
 use crate::{AllocationKind, Context, TrackedAllocation};
 use warpbook_model::device::Limit;
 use warpbook_model::{Allocation, DataType, DeviceAddress, DeviceError, ErrorCode, Site};
@@ -16,11 +17,16 @@ impl<D: DeviceView + ?Sized> Context<D> {
         if kind == AllocationKind::Device {
             self.initialised.allocated(allocation.address, allocation.bytes);
         }
-        self.allocations.insert(TrackedAllocation { allocation, kind, allocated: site, freed: None });
+        let usage = Usage::new(self.order.tick());
+        self.allocations.insert(TrackedAllocation { allocation, kind, allocated: site, freed: None, usage });
     }
 
     /// Enters that an allocation may no longer be used.
     pub fn track_free(&mut self, address: DeviceAddress, site: Site) {
+        if let Some(allocation) = self.allocations.holding(address) {
+            self.order.uses.forget_memory(allocation);
+            self.short_download(allocation).into_iter().for_each(|note| self.tell(note));
+        }
         self.initialised.stop_following(address);
         self.allocations.mark_freed(address, site);
     }

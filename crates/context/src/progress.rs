@@ -5,6 +5,7 @@ use crate::device::Result;
 use crate::reporter::Reporter;
 use std::time::{Duration, Instant};
 use warpbook_model::device::RunProgress;
+use warpbook_model::footprint::Footprint;
 use warpbook_model::{DeviceError, SimulatorError};
 use warpbook_simulator::{Monitor, Outcome, Progress};
 
@@ -21,6 +22,8 @@ pub struct RunMonitor<'a> {
     started: Instant,
     reported: Option<(Duration, Progress)>,
     output: Vec<u8>,
+    /// Set to have the run's footprint put here.
+    pub(crate) footprint: Option<Footprint>,
 }
 
 impl<'a> RunMonitor<'a> {
@@ -34,6 +37,7 @@ impl<'a> RunMonitor<'a> {
             started: Instant::now(),
             reported,
             output,
+            footprint: None,
         }
     }
 
@@ -80,6 +84,10 @@ impl Monitor for RunMonitor<'_> {
         let is_unwanted = self.reporter.client.is_gone()
             || (self.is_interruptible && self.reporter.client.is_interrupted());
         !is_unwanted && self.timeout.is_none_or(|timeout| running <= timeout)
+    }
+
+    fn footprint(&mut self) -> Option<&mut Footprint> {
+        self.footprint.as_mut()
     }
 
     fn print(&mut self, text: &[u8]) {

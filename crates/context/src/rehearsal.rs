@@ -8,7 +8,7 @@ use std::time::Duration;
 use warpbook_model::command::{Command, EventId, Launch, StreamId, Submission, Wait};
 use warpbook_model::device::Check;
 use warpbook_model::error::{NotRehearsed, Remark};
-use warpbook_model::{KernelId, SimulatorError, Site};
+use warpbook_model::{Finding, KernelId, SimulatorError, Site};
 use warpbook_simulator::{BoundProgram, Coverage, Rehearsal};
 
 /// How long a rehearsal waits for kernels that may be waiting for this very launch, or for the host.
@@ -101,6 +101,8 @@ impl<D: DeviceView + ?Sized> Context<D> {
         site: Site,
         launch: &Launch,
     ) -> Result<Option<Rehearsal>> {
+        // The causes of its findings are looked for before the launch is tracked.
+        self.enter_launch_usage(launch, site);
         let (Some(Ok(program)), allowance) =
             (kernel.module.debug_program(), self.budget.allowance(site, launch))
         else {
@@ -136,7 +138,10 @@ impl<D: DeviceView + ?Sized> Context<D> {
                 rehearsal.coverage = Coverage::Abandoned(SimulatorError::Cancelled)
             }
             // A rehearsal that stops its launch is free, so that a loop which ignores the error is stopped each time.
-            Some(error) => return Err(error.into()),
+            Some(error) => {
+                self.has_failed_launch.set(true);
+                return Err(error.into());
+            }
             None => {}
         }
         self.budget.spend(site, launch, rehearsal.instructions);
@@ -156,6 +161,15 @@ impl<D: DeviceView + ?Sized> Context<D> {
 
     /// Tells the client of the findings so far.
     pub fn report_findings(&mut self) {
+        self.reporter.held().iter_mut().for_each(|finding| self.allocations.add_cause(finding, self.launch_site));
         self.reporter.release();
+    }
+
+    /// Tells the client of a mistake on the host, unless checks are off.
+    pub(crate) fn tell(&mut self, finding: Finding) {
+        if self.check() != Check::Off {
+            self.reporter.hold([finding]);
+            self.report_findings();
+        }
     }
 }

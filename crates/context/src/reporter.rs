@@ -65,6 +65,10 @@ impl Reporter {
         }
     }
 
+    pub fn held(&mut self) -> &mut [Finding] {
+        &mut self.held
+    }
+
     pub fn release(&mut self) {
         let earlier = self.sent.len();
         for finding in std::mem::take(&mut self.held) {
@@ -83,5 +87,6 @@ fn is_same_bug(a: &Finding, b: &Finding) -> bool {
         _ => a == b,
     };
     let shares_a_line = a.blamed().any(|here| b.blamed().any(|there| is_same_line(here, there)));
-    a.kind() == b.kind() && a.kernel == b.kernel && (shares_a_line || a.locations == b.locations)
+    let is_alike = a.kind() == b.kind() && a.kernel == b.kernel;
+    a.has_same_fix(b) || is_alike && (shares_a_line || a.locations == b.locations)
 }

@@ -136,6 +136,11 @@ impl Device for SimulatedDevice {
 }
 
 impl Context<SimulatedDevice> {
+    /// Says whether some bytes of [mapped](Self::map_host) memory count as initialised. The host writes it unseen.
+    pub fn set_initialised(&mut self, at: DeviceAddress, bytes: u64, is_initialised: bool) {
+        self.device.simulator.set_initialised(at, bytes, is_initialised);
+    }
+
     /// Makes memory of this process an allocation at its own address, as managed and pinned memory are.
     ///
     /// # Safety

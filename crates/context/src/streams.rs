@@ -56,6 +56,11 @@ impl Streams {
         self.streams.get(&stream).copied().ok_or(DeviceError::UnknownHandle(Handle::Stream(stream)))
     }
 
+    /// With the default stream.
+    pub(crate) fn count(&self) -> usize {
+        self.streams.len()
+    }
+
     fn event(&self, event: EventId) -> Result<&Event> {
         self.events.get(&event).ok_or(DeviceError::UnknownHandle(Handle::Event(event)))
     }
@@ -110,6 +115,7 @@ impl<D: DeviceView + ?Sized> Context<D> {
     /// Enters a stream that has been created, or its new options.
     pub fn track_stream(&mut self, stream: StreamId, options: StreamOptions) {
         self.streams.streams.insert(stream, options);
+        self.order.enter_stream(stream, options.is_non_blocking);
     }
 
     pub fn track_event(&mut self, event: EventId, is_timed: bool) {
@@ -129,6 +135,11 @@ impl<D: DeviceView + ?Sized> Context<D> {
                 self.streams.events.remove(&event).is_some()
             }
         };
+        match handle {
+            Handle::Stream(stream) if existed => self.order.remove_stream(stream),
+            Handle::Event(event) => self.order.remove_event(event),
+            Handle::Stream(_) => {}
+        }
         if existed { Ok(()) } else { Err(DeviceError::UnknownHandle(handle)) }
     }
 
@@ -140,6 +151,11 @@ impl<D: DeviceView + ?Sized> Context<D> {
             Wait::Stream(stream) => self.streams.pending.retain(|pending| pending.stream != stream),
             Wait::Event(_) => {}
         }
+    }
+
+    /// Enters that the host is about to wait for the device. The launches stay suspects, as that may meet a fault.
+    pub fn track_coming_wait(&mut self) {
+        self.order.waited(Wait::Device);
     }
 
     /// Enters that the time up to this event has been read.

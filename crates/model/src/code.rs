@@ -1,6 +1,7 @@
 //! Compiled code, and the shape of a launch.
 
 use crate::DataType;
+use crate::command::{Launch, addresses_in};
 use serde::{Deserialize, Serialize};
 use std::fmt;
 use std::sync::Arc;
@@ -98,6 +99,15 @@ pub struct CompiledKernel {
     pub debug_entry: String,
     pub parameters: Vec<Parameter>,
     pub module: Arc<CompiledModule>,
+}
+
+impl CompiledKernel {
+    /// The launch's arguments that are pointers, each with its parameter.
+    pub fn pointers<'a>(&'a self, launch: &'a Launch) -> impl Iterator<Item = (DeviceAddress, &'a Parameter)> {
+        (self.parameters.iter().zip(&launch.arguments))
+            .filter(|(parameter, _)| matches!(parameter.data_type, DataType::Pointer { .. }))
+            .filter_map(|(parameter, argument)| Some((addresses_in(argument).next()?, parameter)))
+    }
 }
 
 /// A variable, with a module that defines it and so gives its first value.

@@ -57,6 +57,12 @@ impl Ranges {
             self.0[first..end].iter().fold(new, |all, it| all.start.min(it.start)..all.end.max(it.end));
         self.0.splice(first..end, [joined]);
     }
+
+    pub fn remove(&mut self, window: Range<u64>) {
+        if self.within(window.clone()).next().is_some() {
+            self.0 = self.within(0..window.start).chain(self.within(window.end..u64::MAX)).filter(|it| !it.is_empty()).collect();
+        }
+    }
 }
 
 impl Extend<Range<u64>> for Ranges {
@@ -100,6 +106,12 @@ impl Footprint {
     /// Whether it reads, writes or updates any of these bytes.
     pub fn touches(&self, window: Range<u64>) -> bool {
         self.by_action().iter().any(|(_, ranges)| ranges.within(window.clone()).next().is_some())
+    }
+
+    pub fn remove(&mut self, window: Range<u64>) {
+        for ranges in [&mut self.reads, &mut self.writes, &mut self.atomics, &mut self.signals] {
+            ranges.remove(window.clone());
+        }
     }
 
     pub fn count_atomics_as_signals(&mut self) {

@@ -26,6 +26,19 @@ pub struct Registers {
     pub max_threads: u32,
 }
 
+impl Registers {
+    /// A block of this many threads fits, even with the 255 registers that a thread can have.
+    pub const ALWAYS_FIT: u64 = 256;
+
+    pub fn of(per_thread: u32, device: &Properties) -> Self {
+        let (major, minor) = device.compute_capability;
+        let multiprocessor = Multiprocessor::numbered(10 * major + minor);
+        let fits = |&threads: &u32| multiprocessor.as_ref().is_none_or(|it| it.fit(threads, per_thread, 0).blocks > 0);
+        let sizes = (1..=device.max_threads_per_block / device.warp_size).map(|warps| warps * device.warp_size);
+        Self { per_thread, max_threads: sizes.rev().find(fits).unwrap_or(0) }
+    }
+}
+
 /// What a kernel takes of a multiprocessor, as ptxas reports it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Resources {

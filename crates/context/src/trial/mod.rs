@@ -249,7 +249,7 @@ impl<D: Device + ?Sized> Context<D> {
         {
             writes.iter().try_for_each(|&address| trial.backups.save(self, address))?;
             self.give_to_device(&submission, false)?;
-            self.track(&submission, None);
+            self.track_effects(&submission, None);
             self.device.wait(Wait::Device, &mut RunMonitor::new(&mut self.reporter, self.settings, true))?;
             self.streams.pending.clear();
         }
