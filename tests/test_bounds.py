@@ -1,7 +1,9 @@
 """What would grow without end is refused at a stated limit, and the kernel goes on."""
 
+import re
 import shutil
 import signal
+from pathlib import Path
 
 import psutil
 import pytest
@@ -45,3 +47,23 @@ def test_a_temporary_folder_that_was_removed_is_made_again(tmp_path):
         assert kernel.value("(kept, y.get(0)?)") == "(7, 4.0)"
         assert kernel.run('%%cuda\n#include <cstdio>\nint main() { printf("ran"); }').stdout == "ran"
         assert scratch.stat().st_mode & 0o077 == 0
+
+
+@pytest.mark.parametrize("launch", ["<<<2, 2>>>", "<<<1, 1>>>", "<<<1, 2, 0, cudaStreamTailLaunch>>>"])
+def test_a_kernel_that_launches_itself_for_ever(kernel, launch):
+    result = kernel.fail(f"cuda! {{ __global__ void again() {{ again{launch}(); }} }} again<<<1, 1>>>()?;")
+    assert result.name == "cudaErrorLaunchPendingCountExceeded" and "2048 child launches" in result.shown
+
+
+def test_a_large_plot_takes_about_one_copy_of_its_data(tmp_path):
+    def peaks():
+        processes = [psutil.Process(kernel.pid), *psutil.Process(kernel.pid).children()]
+        statuses = [Path(f"/proc/{process.pid}/status").read_text() for process in processes]
+        return [int(re.search(r"VmHWM:\s+(\d+)", status)[1]) << 10 for status in statuses]
+
+    with Kernel(tmp_path) as kernel:
+        kernel.run("let mut x = DeviceBuffer::<f32>::uninit(16 << 20)?; x.fill(1.0)?; plot::line(&[1.0f32, 2.0])")
+        kernel.run("x.slice(9_000_000..9_000_001)?.fill(77.0)?;")
+        before = peaks()
+        assert "to 77" in kernel.value("plot::line(&x)")
+        assert sum(peaks()) - sum(before) < 1.6 * (64 << 20)

@@ -13,7 +13,7 @@ static SCRIPTS: Dir = include_dir!("$CARGO_MANIFEST_DIR/setup");
 
 /// The last steps of any installation, once the tools are there.
 pub fn prepare() -> Result<ExitCode> {
-    println!("==> Building the prelude");
+    println!("==> The prelude, which is built unless it came in a wheel");
     Prelude::install(&RustToolchain::find()?)?;
     if let Some(prefix) = installation::own_prefix() {
         install::register(&prefix.join("share/jupyter"))?;
@@ -72,7 +72,8 @@ fn installed_paths(prefix: &Path) -> Vec<PathBuf> {
         true => &["toolchain", "bin", "etc", "include", "lib", "lib64", "share", "pyvenv.cfg"],
         false => &["toolchain", "lib/warpbook", "share/warpbook", "share/jupyter/kernels/warpbook"],
     };
-    names.iter().map(|name| prefix.join(name)).collect()
+    let cuda_12 = Some(prefix.join("cuda")).filter(|folder| folder.join("conda-meta").is_dir());
+    names.iter().map(|name| prefix.join(name)).chain(cuda_12).collect()
 }
 
 pub fn uninstall(Uninstall { yes }: Uninstall) -> Result<()> {

@@ -19,6 +19,7 @@ const CRATES: [(&str, Dir); 4] = [
 const WORKSPACE: &str = include_str!("../../Cargo.toml");
 const LOCK: &str = include_str!("../../Cargo.lock");
 
+const HOME: &str = "lib/warpbook";
 const NAME: &str = "prelude-";
 const INVENTORY: &str = "inventory";
 /// Several versions of warpbook may share one user's cache.
@@ -48,22 +49,32 @@ pub fn has_function(name: &str) -> bool {
 }
 
 impl Prelude {
-    /// Where it is, or would be built: in the installation, else in the user's cache.
-    fn candidates(toolchain: &RustToolchain) -> Vec<PathBuf> {
+    fn name(toolchain: &RustToolchain) -> String {
         // The sources that say how it is built count too.
         let mut parts =
             vec![toolchain.version.as_bytes(), include_bytes!("prelude.rs"), include_bytes!("library.rs")];
         CRATES.iter().for_each(|(_, folder)| contents(folder, &mut parts));
-        let name = format!("{NAME}{}", crate::digest::of(&parts));
-        let homes = [
-            installation::own_prefix().map(|prefix| prefix.join("lib/warpbook")),
-            installation::cache_folder(),
-        ];
+        format!("{NAME}{}", crate::digest::of(&parts))
+    }
+
+    /// Where it is, or would be built: in the installation, else in the user's cache.
+    fn candidates(toolchain: &RustToolchain) -> Vec<PathBuf> {
+        let name = Self::name(toolchain);
+        let homes =
+            [installation::own_prefix().map(|prefix| prefix.join(HOME)), installation::cache_folder()];
         homes.into_iter().flatten().map(|home| home.join(&name)).collect()
     }
 
     pub fn find(toolchain: &RustToolchain) -> Option<Self> {
-        Self::candidates(toolchain).into_iter().map(|folder| Self { folder }).find(Self::is_whole)
+        let built =
+            || Self::candidates(toolchain).into_iter().map(|folder| Self { folder }).find(Self::is_whole);
+        Self::from_wheel(toolchain).or_else(built)
+    }
+
+    /// A wheel puts it beside the program, wherever the tools are.
+    fn from_wheel(toolchain: &RustToolchain) -> Option<Self> {
+        let folder = installation::program_prefix()?.join(HOME).join(Self::name(toolchain));
+        Some(Self { folder }).filter(Self::is_whole)
     }
 
     /// `prepare` gives cargo its environment.
@@ -74,7 +85,9 @@ impl Prelude {
     /// Makes sure that the installation has it, since one in this user's cache would serve nobody else.
     pub fn install(toolchain: &RustToolchain) -> Result<Self> {
         let first = Self::candidates(toolchain).into_iter().next().map(|folder| Self { folder });
-        first.filter(Self::is_whole).map_or_else(|| Self::build(toolchain, &|_| {}), Ok)
+        Self::from_wheel(toolchain)
+            .or(first.filter(Self::is_whole))
+            .map_or_else(|| Self::build(toolchain, &|_| {}), Ok)
     }
 
     fn build(toolchain: &RustToolchain, prepare: &dyn Fn(&mut Command)) -> Result<Self> {

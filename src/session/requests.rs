@@ -11,7 +11,8 @@ use std::time::{Duration, Instant};
 use warpbook_compiler::CompileError;
 use warpbook_explain::Language;
 use warpbook_ipc::cell::{Ending, Epoch, Reply, Request, Restart, Shown, Stop};
-use warpbook_ipc::wire;
+use warpbook_ipc::{shared_file, wire};
+use warpbook_model::plot::{Figure, FileRequest};
 use warpbook_model::{DeviceError, device};
 use warpbook_model::{ErrorCode, Failure};
 
@@ -77,12 +78,19 @@ fn decoded<T: serde::de::DeserializeOwned>(mut frame: &[u8]) -> Result<T, String
     wire::receive(&mut frame).map_err(|error| error.to_string())
 }
 
+fn open_data(figure: &mut Figure) -> Result<(), String> {
+    figure.open_files(shared_file::open).map_err(|error| format!("the plot's data cannot be read: {error}"))
+}
+
 /// The first stands for the whole, where that is a cell's value.
 fn draw(shown: Shown, sources: &Sources) -> Result<Vec<Bundle>, String> {
     Ok(match shown {
         Shown::Text(text) => vec![Bundle::text(CellOutput::bounded(text))],
         Shown::Table { title, rows } => vec![html::table(&title, &rows)],
-        Shown::Figure(figure) => vec![warpbook_charts::draw(&figure)?.into()],
+        Shown::Figure(mut figure) => {
+            open_data(&mut figure)?;
+            vec![warpbook_charts::draw(&figure)?.into()]
+        }
         Shown::Inspection(result) => insight::inspection_bundles(&result, sources)?,
         Shown::Bench(result) => vec![insight::bench_bundle(&result, sources)],
         Shown::Timeline(timeline) => insight::timeline_bundles(&timeline)?,
@@ -178,7 +186,10 @@ impl Session {
                 }
             }
             Request::Exercise(request) => return self.serve_check(request),
-            Request::File(request) => {
+            Request::File(mut request) => {
+                if let FileRequest::Save { figure, .. } = &mut request {
+                    open_data(figure).map_err(Failure::invalid_value)?;
+                }
                 return warpbook_charts::serve_file(&request)
                     .map(Reply::File)
                     .map_err(Failure::invalid_value);

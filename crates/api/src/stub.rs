@@ -23,6 +23,7 @@ pub const SAMPLING: &str = include_str!("../stub/sampling.h");
 
 const CHANNEL: &str = include_str!("../stub/channel.cpp");
 const PROGRAM: &str = include_str!("../stub/program.cpp");
+const CUDA_12: &str = include_str!("../stub/cuda12.cpp");
 const SIMULATOR: &str = include_str!("../stub/simulator.cpp");
 const GPU: &str = include_str!("../stub/gpu.cpp");
 
@@ -53,6 +54,8 @@ struct Function<'a> {
     name: &'a str,
     parameters: String,
     arguments: String,
+    /// The name that the header turns it into, as `cudaGetDeviceProperties_v2` in CUDA 12.
+    symbol: &'a str,
     /// Its name under `--default-stream per-thread`, if that is another.
     per_thread_name: Option<String>,
 }
@@ -61,22 +64,34 @@ fn functions(header: &str) -> Vec<Function<'_>> {
     let pattern = |text| Regex::new(text).expect("the pattern is valid");
     let declaration = pattern(r"(?m)^ *extern [\w ]*cudaError_t CUDARTAPI (cuda\w+)\(([^;]*)\);");
     let (default, last_word) = (pattern(r"__dv\([^)]*\)|=[^,]*"), pattern(r"(\w+)\W*$"));
-    let renaming = pattern(r"#define (cuda\w+)\s+__CUDART_API_(PTDS|PTSZ)\(");
-    let suffixes: HashMap<_, _> =
-        renaming.captures_iter(header).map(|it| (it[1].to_owned(), it[2].to_lowercase())).collect();
-    let mut seen = HashSet::new();
+    let renaming = pattern(r"#define (cuda\w+)\s+(?:__CUDART_API_(PTDS|PTSZ)\()?(cuda\w+)");
+    let (mut symbols, mut suffixes, mut seen) = (HashMap::new(), HashMap::new(), HashSet::new());
+    for found in renaming.captures_iter(header) {
+        let [name, suffix, symbol] = [1, 2, 3].map(|group| found.get(group).map_or("", |it| it.as_str()));
+        suffixes.extend((!suffix.is_empty()).then(|| (name, suffix.to_lowercase())));
+        if symbol != name {
+            symbols.entry(name).or_insert(symbol);
+            seen.insert(symbol);
+        }
+    }
     let function = |found: regex::Captures<'_>| (found.get(1).map(|it| it.range()), found[2].to_owned());
     (declaration.captures_iter(header).map(function))
         .filter_map(|(name, parameters)| {
-            let name = Some(&header[name?]).filter(|name| seen.insert(*name))?;
+            let name = Some(&header[name?]).filter(|name| !name.ends_with("_ptsz") && seen.insert(*name))?;
             let parameters = default.replace_all(&parameters, "").into_owned();
             let names = parameters.split(',').filter(|parameter| parameter.trim() != "void");
             let arguments: Vec<_> =
                 names.filter_map(|parameter| Some(last_word.captures(parameter)?.get(1)?.as_str())).collect();
-            let per_thread_name = suffixes.get(name).map(|suffix| format!("{name}_{suffix}"));
-            Some(Function { name, arguments: arguments.join(", "), parameters, per_thread_name })
+            let symbol = symbols.get(name).copied().unwrap_or(name);
+            let per_thread_name = suffixes.get(name).map(|suffix| format!("{symbol}_{suffix}"));
+            Some(Function { name, symbol, arguments: arguments.join(", "), parameters, per_thread_name })
         })
         .collect()
+}
+
+/// A function's row in the table of calls. CUDA 12 adds `_v2` or `_v3` to the forms that CUDA 13 has.
+fn row(name: &str) -> Option<&'static Signature> {
+    calls::find(name).or_else(|| calls::find(name.strip_suffix("_v2").or(name.strip_suffix("_v3"))?))
 }
 
 fn c_string(bytes: &[u8]) -> String {
@@ -143,7 +158,7 @@ impl Stub {
         let wrapped = ["read", "freopen", "_ZNSt8ios_base15sync_with_stdioEb"].map(String::from).into();
         Self {
             source: format!(
-                "{constants}{CHANNEL}namespace {{ namespace server {{\n{requests}}} }}\n{PROGRAM}"
+                "{constants}{CHANNEL}namespace {{ namespace server {{\n{requests}}} }}\n{CUDA_12}{PROGRAM}"
             ),
             wrapped,
         }
@@ -158,10 +173,11 @@ impl Stub {
             "#define REAL_RUNTIME {}\n{SIMULATOR}{UNOPTIMISED}extern \"C\" {{\n",
             c_path(real_runtime)
         );
-        for Function { name, parameters, arguments, per_thread_name } in functions(header) {
+        for Function { name, parameters, arguments, per_thread_name, .. } in functions(header) {
             if !SIMULATOR.contains(&format!("\ncudaError_t {name}(")) {
-                let request = calls::find(name)
-                    .map_or(format!("Request(\"{name}\")"), |_| format!("server::{name}({arguments})"));
+                let request = row(name).map_or(format!("Request(\"{name}\")"), |row| {
+                    format!("server::{}({arguments})", row.name)
+                });
                 let _ = writeln!(source, "cudaError_t {name}({parameters}) {{ return forward({request}); }}");
             }
             if let Some(own) = per_thread_name {
@@ -179,8 +195,8 @@ impl Stub {
     pub fn for_gpu(server: &Path, arguments: &[String], header: &str) -> Self {
         let mut stub = Self::begin(server, arguments);
         let _ = writeln!(stub.source, "{GPU}{UNOPTIMISED}extern \"C\" {{");
-        for Function { name, parameters, arguments, per_thread_name } in functions(header) {
-            for called in [name.to_owned()].into_iter().chain(per_thread_name) {
+        for Function { name, symbol, parameters, arguments, per_thread_name } in functions(header) {
+            for called in [symbol.to_owned()].into_iter().chain(per_thread_name) {
                 let real = format!("(Deadline(), __real_{called}({arguments}))");
                 let watched = if GPU.contains(&format!(" watch_{name}(Real real")) {
                     format!(
@@ -191,7 +207,7 @@ impl Stub {
                     format!("WATCH({}, {real})", hearing(name, &arguments))
                 };
                 let span = span(name, &arguments);
-                let per_thread = if called == name { "" } else { "PerThread own;" };
+                let per_thread = if called == symbol { "" } else { "PerThread own;" };
                 let _ = writeln!(
                     stub.source,
                     "cudaError_t __real_{called}({parameters});\n\
@@ -219,8 +235,8 @@ fn span(name: &str, arguments: &str) -> String {
 
 /// When the server hears of a call on a GPU, and the request that tells it.
 fn hearing(name: &str, arguments: &str) -> String {
-    match calls::find(name) {
-        Some(Signature { handler: Handler::Operation(_), parameters, flags, .. }) => {
+    match row(name) {
+        Some(Signature { name, handler: Handler::Operation(_), parameters, flags, .. }) => {
             let when = match parameters.iter().any(|parameter| matches!(parameter, CType::Pointer(_))) {
                 true => "QUESTION_AFTER",
                 false if flags.contains(&Flag::Frees) => "NOTE_BEFORE",

@@ -19,6 +19,8 @@ bool has_proven_fault;
 // Where the present call returns to, and where the latest `<<< >>>` does. Tracing the whole stack would add to the
 // time of every launch.
 thread_local void *call_site, *launch_site;
+// CUDA 12 carries out `<<< >>>` by `cudaLaunchKernel`, after it has been given the configuration.
+thread_local bool is_configured;
 
 // While one lives, a wait for a kernel that passes the administrator's cap ends the program, and so the kernel.
 struct Deadline {
@@ -264,6 +266,10 @@ template <class Real> cudaError_t watch_launch(const char* function, const Launc
 template <class Real>
 cudaError_t watch_cudaLaunchKernel(Real real, const void* kernel, dim3 grid, dim3 block, void** arguments,
                                    size_t shared, cudaStream_t stream) {
+    if (is_configured) {
+        is_configured = false;
+        return watch_launch(CHEVRONS, {kernel, grid, block, arguments, shared, stream, false}, launch_began, real);
+    }
     launch_site = call_site;
     return watch_launch("cudaLaunchKernel", {kernel, grid, block, arguments, shared, stream, false}, launch_time(),
                         real);
@@ -354,6 +360,7 @@ thread_local uint64_t launch_began;
 template <class Real>
 cudaError_t watch_chevrons(Real real, cudaKernel_t kernel, dim3 grid, dim3 block, void** arguments, size_t shared,
                            cudaStream_t stream) {
+    is_configured = false;
     const void* function = LockedLaunches()->functions[kernel];
     return watch_launch(CHEVRONS, {function, grid, block, arguments, shared, stream, false}, launch_began, real);
 }
@@ -377,7 +384,8 @@ void __wrap___cudaRegisterFunction(void** unit, const char* function, char* a, c
     LockedLaunches()->functions[(cudaKernel_t)function] = function;
 }
 
-cudaError_t __real___cudaGetKernel(cudaKernel_t*, const void*);
+// An older runtime lacks the three that are weak, and no program of its own calls them.
+__attribute__((weak)) cudaError_t __real___cudaGetKernel(cudaKernel_t*, const void*);
 cudaError_t __wrap___cudaGetKernel(cudaKernel_t* kernel, const void* function) {
     cudaError_t result = __real___cudaGetKernel(kernel, function);
     if (result == cudaSuccess) LockedLaunches()->functions[*kernel] = function;
@@ -386,7 +394,7 @@ cudaError_t __wrap___cudaGetKernel(cudaKernel_t* kernel, const void* function) {
 
 unsigned __real___cudaPushCallConfiguration(dim3, dim3, size_t, cudaStream_t);
 unsigned __wrap___cudaPushCallConfiguration(dim3 grid, dim3 block, size_t shared, cudaStream_t stream) {
-    launch_site = __builtin_return_address(0), launch_began = launch_time();
+    launch_site = __builtin_return_address(0), launch_began = launch_time(), is_configured = true;
     return __real___cudaPushCallConfiguration(grid, block, shared, stream);
 }
 
@@ -394,12 +402,12 @@ unsigned __wrap___cudaPushCallConfiguration(dim3 grid, dim3 block, size_t shared
     cudaKernel_t kernel, dim3 grid, dim3 block, void **arguments, size_t shared, cudaStream_t stream
 #define LAUNCH_ARGUMENTS kernel, grid, block, arguments, shared, stream
 
-cudaError_t __real___cudaLaunchKernel(LAUNCH_PARAMETERS);
+__attribute__((weak)) cudaError_t __real___cudaLaunchKernel(LAUNCH_PARAMETERS);
 cudaError_t __wrap___cudaLaunchKernel(LAUNCH_PARAMETERS) {
     return watch_chevrons([&] { return Deadline(), __real___cudaLaunchKernel(LAUNCH_ARGUMENTS); }, LAUNCH_ARGUMENTS);
 }
 
-cudaError_t __real___cudaLaunchKernel_ptsz(LAUNCH_PARAMETERS);
+__attribute__((weak)) cudaError_t __real___cudaLaunchKernel_ptsz(LAUNCH_PARAMETERS);
 cudaError_t __wrap___cudaLaunchKernel_ptsz(LAUNCH_PARAMETERS) {
     return PerThread(), watch_chevrons([&] { return Deadline(), __real___cudaLaunchKernel_ptsz(LAUNCH_ARGUMENTS); },
                                        LAUNCH_ARGUMENTS);

@@ -29,6 +29,8 @@ struct Configuration {
 constexpr unsigned MOST_NESTED = 8;
 thread_local Configuration configurations[MOST_NESTED];
 thread_local unsigned depth;
+// CUDA 12 carries out `<<< >>>` by `cudaLaunchKernel`, right after it has taken the configuration.
+thread_local bool is_configured;
 
 // NVIDIA's own library has the names and texts of errors, and needs no driver for them.
 const char* error_text(const char* function, cudaError_t error) {
@@ -83,6 +85,7 @@ cudaError_t __cudaPopCallConfiguration(dim3* grid, dim3* block, size_t* shared, 
     if (depth == 0) return cudaErrorMissingConfiguration;
     const Configuration& popped = configurations[--depth % MOST_NESTED];
     *grid = popped.grid, *block = popped.block, *shared = popped.shared, *(cudaStream_t*)stream = popped.stream;
+    is_configured = true;
     return cudaSuccess;
 }
 
@@ -93,6 +96,7 @@ cudaError_t cudaGetKernel(cudaKernel_t* kernel, const void* function) { return _
 
 cudaError_t __cudaLaunchKernel(cudaKernel_t kernel, dim3 grid, dim3 block, void** arguments, size_t shared,
                                cudaStream_t stream) {
+    is_configured = false;
     Launch launch(kernel, grid, block, arguments, shared, stream, false);
     Request request = launch.request();
     const Request& site = configurations[depth % MOST_NESTED].site;
@@ -107,6 +111,7 @@ cudaError_t __cudaLaunchKernel_ptsz(cudaKernel_t kernel, dim3 grid, dim3 block, 
 
 cudaError_t cudaLaunchKernel(const void* kernel, dim3 grid, dim3 block, void** arguments, size_t shared,
                              cudaStream_t stream) {
+    if (is_configured) return __cudaLaunchKernel((cudaKernel_t)kernel, grid, block, arguments, shared, stream);
     return forward(Launch(kernel, grid, block, arguments, shared, stream, false).request().as(__func__));
 }
 

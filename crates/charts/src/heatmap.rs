@@ -114,17 +114,17 @@ fn index_ticks(count: usize, length: f64, spaced: fn(&Scale, f64) -> Vec<Tick>) 
 /// drawn wins, and then the one furthest from the mean, so that neither a spike nor a dip is lost.
 fn pool(grid: &Grid, scale: &Scale, log: bool, columns: usize, rows: usize) -> Vec<f32> {
     let fraction = |value| if flaw(value, log).is_some() { f32::NAN } else { scale.fraction(value) as f32 };
-    let fractions: Vec<_> = grid.values.iter().map(fraction).collect();
-    let sound = fractions.iter().filter(|fraction| !fraction.is_nan());
-    let (sum, number) = sound.fold((0.0, 0.0), |(sum, number), each| (sum + f64::from(*each), number + 1.0));
+    let mut fractions = grid.values.iter().map(fraction);
+    let sound = fractions.clone().filter(|fraction| !fraction.is_nan());
+    let (sum, number) = sound.fold((0.0, 0.0), |(sum, number), each| (sum + f64::from(each), number + 1.0));
     let mean = (sum / f64::max(number, 1.0)) as f32;
     let column_of: Vec<_> = (0..grid.width).map(|x| x * columns / grid.width).collect();
     let mut cells = vec![mean; columns * rows];
-    for (y, row) in fractions.chunks(grid.width).enumerate() {
+    for y in 0..grid.height {
         let cells = &mut cells[y * rows / grid.height * columns..];
-        for (fraction, column) in row.iter().zip(&column_of) {
+        for (column, fraction) in column_of.iter().zip(&mut fractions) {
             if fraction.is_nan() || (fraction - mean).abs() > (cells[*column] - mean).abs() {
-                cells[*column] = *fraction;
+                cells[*column] = fraction;
             }
         }
     }

@@ -6,6 +6,7 @@ pub mod cell;
 mod copy_threads;
 pub mod device;
 pub mod link;
+pub mod shared_file;
 pub mod wire;
 
 /// Names the kernel's private folder, in every process that the kernel starts.

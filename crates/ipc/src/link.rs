@@ -10,7 +10,6 @@ use rustix::fs::{MemfdFlags, memfd_create};
 use rustix::thread::futex;
 use std::fs::File;
 use std::io::{self, Read, Write};
-use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering::{Acquire, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU32};
@@ -87,7 +86,7 @@ impl Owner {
 
     /// Where another process of the same user opens the link.
     pub fn path(&self) -> PathBuf {
-        format!("/proc/{}/fd/{}", std::process::id(), self.file.as_raw_fd()).into()
+        crate::shared_file::path_of(&self.file)
     }
 }
 

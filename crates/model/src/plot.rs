@@ -5,15 +5,72 @@
 
 use serde::{Deserialize, Serialize};
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-/// Numbers, held as bytes so that sending them is one copy.
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Values(#[serde(with = "serde_bytes")] Vec<u8>);
+macro_rules! formats {
+    ($($name:ident $type:ty),*) => {
+        /// How the numbers of a [`Values`] are stored.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+        pub enum Format { $($name),* }
+
+        impl Format {
+            #[inline]
+            pub fn size(self) -> usize {
+                match self { $(Self::$name => size_of::<$type>()),* }
+            }
+
+            #[inline]
+            pub fn push(self, value: f64, bytes: &mut Vec<u8>) {
+                match self { $(Self::$name => bytes.extend((value as $type).to_le_bytes())),* }
+            }
+
+            #[inline]
+            fn read(self, bytes: &[u8]) -> f64 {
+                match self { $(Self::$name => bytes.first_chunk().map_or(f64::NAN, |it| <$type>::from_le_bytes(*it).into())),* }
+            }
+        }
+    };
+}
+
+formats!(I8 i8, U8 u8, I16 i16, U16 u16, I32 i32, U32 u32, F32 f32, F64 f64);
+
+/// The contents of a file, for as long as it is kept open.
+pub type Contents = Arc<dyn AsRef<[u8]> + Send + Sync>;
+
+#[derive(Clone, Serialize, Deserialize)]
+enum Storage {
+    Bytes(#[serde(with = "serde_bytes")] Vec<u8>),
+    /// Only the path is sent, and the receiver opens it.
+    File(PathBuf, #[serde(skip)] Option<Contents>),
+}
+
+/// Numbers, held as bytes. Many of them lie in a file, so that neither cloning nor sending copies them.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Values {
+    format: Format,
+    storage: Storage,
+}
 
 impl Values {
+    pub fn new(format: Format, bytes: Vec<u8>) -> Self {
+        Self { format, storage: Storage::Bytes(bytes) }
+    }
+
+    pub fn in_file(format: Format, path: PathBuf, contents: Contents) -> Self {
+        Self { format, storage: Storage::File(path, Some(contents)) }
+    }
+
+    #[inline]
+    fn bytes(&self) -> &[u8] {
+        match &self.storage {
+            Storage::Bytes(bytes) => bytes,
+            Storage::File(_, contents) => contents.as_deref().map_or(&[], AsRef::as_ref),
+        }
+    }
+
     pub fn len(&self) -> usize {
-        self.0.len() / size_of::<f64>()
+        self.bytes().len() / self.format.size()
     }
 
     pub fn is_empty(&self) -> bool {
@@ -22,18 +79,31 @@ impl Values {
 
     #[inline]
     pub fn get(&self, index: usize) -> Option<f64> {
-        self.0.as_chunks().0.get(index).copied().map(f64::from_le_bytes)
+        self.bytes().chunks_exact(self.format.size()).nth(index).map(|bytes| self.format.read(bytes))
     }
 
     #[inline]
     pub fn iter(&self) -> impl ExactSizeIterator<Item = f64> + Clone {
-        self.0.as_chunks().0.iter().copied().map(f64::from_le_bytes)
+        let format = self.format;
+        self.bytes().chunks_exact(format.size()).map(move |bytes| format.read(bytes))
+    }
+}
+
+impl Default for Values {
+    fn default() -> Self {
+        Self::new(Format::F64, Vec::new())
+    }
+}
+
+impl PartialEq for Values {
+    fn eq(&self, other: &Self) -> bool {
+        self.iter().map(f64::to_bits).eq(other.iter().map(f64::to_bits))
     }
 }
 
 impl FromIterator<f64> for Values {
     fn from_iter<I: IntoIterator<Item = f64>>(values: I) -> Self {
-        Self(values.into_iter().map(f64::to_le_bytes).collect::<Vec<_>>().into_flattened())
+        Self::new(Format::F64, values.into_iter().map(f64::to_le_bytes).collect::<Vec<_>>().into_flattened())
     }
 }
 
@@ -55,6 +125,26 @@ pub struct Figure {
 impl Figure {
     pub fn new(body: Body) -> Self {
         Self { title: String::new(), x: Axis::default(), y: Axis::default(), body }
+    }
+
+    /// Makes the values of a figure that has been received readable.
+    pub fn open_files<E>(&mut self, open: impl Fn(&Path) -> Result<Contents, E>) -> Result<(), E> {
+        let all: Vec<&mut Values> = match &mut self.body {
+            Body::Chart(series) => {
+                series.iter_mut().flat_map(|it| it.x.iter_mut().chain([&mut it.y])).collect()
+            }
+            Body::Bars { samples, .. } | Body::Histogram { samples, .. } => {
+                samples.iter_mut().map(|sample| &mut sample.values).collect()
+            }
+            Body::Heatmap { grid, .. } | Body::Shades(grid) => vec![&mut grid.values],
+            Body::Image(_) | Body::Failed(_) => Vec::new(),
+        };
+        for values in all {
+            if let Storage::File(path, contents) = &mut values.storage {
+                *contents = Some(open(path)?);
+            }
+        }
+        Ok(())
     }
 }
 

@@ -120,6 +120,12 @@ pub trait Numbers {
 
     #[track_caller]
     fn on_host(&self) -> Result<Cow<'_, [Self::Element]>, CudaError>;
+
+    /// Gives `take` all the numbers in order, with no copy of them all at once.
+    #[track_caller]
+    fn in_pieces(&self, take: &mut dyn FnMut(&[Self::Element])) -> Result<(), CudaError> {
+        self.on_host().map(|numbers| take(&numbers))
+    }
 }
 
 macro_rules! numbers {
@@ -148,6 +154,15 @@ impl<T: Number> Numbers for DeviceBuffer<T> {
     fn on_host(&self) -> Result<Cow<'_, [T]>, CudaError> {
         self.to_vec().map(Cow::Owned)
     }
+
+    #[inline(never)]
+    fn in_pieces(&self, take: &mut dyn FnMut(&[T])) -> Result<(), CudaError> {
+        const PIECE: usize = 1 << 21;
+        for start in (0..self.len().max(1)).step_by(PIECE) {
+            take(&self.slice(start..self.len().min(start + PIECE))?.to_vec()?);
+        }
+        Ok(())
+    }
 }
 
 impl<N: Numbers + ?Sized> Numbers for &N {
@@ -155,5 +170,9 @@ impl<N: Numbers + ?Sized> Numbers for &N {
 
     fn on_host(&self) -> Result<Cow<'_, [N::Element]>, CudaError> {
         (**self).on_host()
+    }
+
+    fn in_pieces(&self, take: &mut dyn FnMut(&[N::Element])) -> Result<(), CudaError> {
+        (**self).in_pieces(take)
     }
 }

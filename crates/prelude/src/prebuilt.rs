@@ -4,7 +4,7 @@
 //! small cell that was most of its build. The exception is an `#[inline(never)]` function that a dependency has
 //! already compiled for the same types. So the prelude's generic functions are marked so, and are used here.
 
-use crate::number::Number;
+use crate::number::{Number, Numbers};
 use crate::variables::VariableStore;
 use crate::{DeviceBuffer, DeviceCopy, DevicePtr, bf16, f16};
 use std::fmt::Debug;
@@ -91,7 +91,12 @@ fn for_elements<T: DeviceCopy + Debug + 'static>() {
 
 fn for_numbers<T: Number + 'static>() {
     for_elements::<T>();
-    mention![crate::random::<T>, crate::plot::input::to_values::<T>, crate::closeness::value_at::<T>];
+    mention![
+        crate::random::<T>,
+        crate::plot::store::Store::extend::<T>,
+        <DeviceBuffer<T> as Numbers>::in_pieces,
+        crate::closeness::value_at::<T>
+    ];
 }
 
 /// Never called: that it is compiled is enough.

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::{env, fmt, fs};
 
-const LIBRARY_FOLDERS: [&str; 3] = ["lib", "lib64", "lib/x86_64-linux-gnu"];
+const LIBRARY_FOLDERS: [&str; 4] = ["lib", "lib64", "lib/x86_64-linux-gnu", "lib/aarch64-linux-gnu"];
 
 /// A CUDA toolkit whose NVRTC is loaded. Clones share it.
 #[derive(Clone)]
@@ -51,8 +51,9 @@ impl fmt::Display for ToolkitError {
 impl std::error::Error for ToolkitError {}
 
 impl Toolkit {
-    /// Takes `$WARPBOOK_CUDA` if it is set. Otherwise takes the first that works of: NVIDIA's wheels under
-    /// `prefix`, `$VIRTUAL_ENV` and `$CONDA_PREFIX`; `$CUDA_HOME`; `$CUDA_PATH`; nvcc's on `PATH`;
+    /// Takes `$WARPBOOK_CUDA` if it is set. Otherwise takes the first that works of: the CUDA 12 that the
+    /// set-up put in `prefix`; NVIDIA's wheels under `prefix`, `$VIRTUAL_ENV` and `$CONDA_PREFIX`;
+    /// `$CUDA_HOME`; `$CUDA_PATH`; nvcc's on `PATH`;
     /// `/usr/local/cuda`.
     pub fn find(prefix: Option<&Path>) -> Result<Self, ToolkitError> {
         if let Some(root) = variable("WARPBOOK_CUDA") {
@@ -63,7 +64,8 @@ impl Toolkit {
         let system =
             [variable("CUDA_HOME"), variable("CUDA_PATH"), root_on_path(), Some("/usr/local/cuda".into())];
         let mut tried = Vec::new();
-        for root in wheels.chain(system.into_iter().flatten()) {
+        let older = prefix.map(|prefix| prefix.join("cuda")).filter(|root| root.join("conda-meta").is_dir());
+        for root in older.into_iter().chain(wheels).chain(system.into_iter().flatten()) {
             match Self::open(&root) {
                 Ok(toolkit) => return Ok(toolkit),
                 Err(reason) => tried.push((root, reason)),

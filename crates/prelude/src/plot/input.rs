@@ -1,5 +1,6 @@
 //! Turns what a learner passes into the data of a figure.
 
+use super::store::Store;
 use crate::number::{Integer, Number, Numbers};
 use crate::{CudaError, DeviceBuffer, DeviceCopy, uchar4};
 use std::fmt::Display;
@@ -60,7 +61,9 @@ pub trait Pixel: Sized {
 
 impl<T: Number> Pixel for T {
     fn picture(pixels: &[T], width: usize, height: usize) -> Body {
-        Body::Shades(Grid { width, height, values: to_values(pixels) })
+        let mut store = Store::new(T::SCALAR);
+        store.extend(pixels);
+        store.finish().map_or_else(Body::Failed, |values| Body::Shades(Grid { width, height, values }))
     }
 }
 
@@ -75,13 +78,13 @@ pub(crate) fn rgba_bytes(pixels: &[uchar4]) -> Vec<u8> {
 }
 
 #[track_caller]
-pub(super) fn values(numbers: &impl Numbers) -> Result<Values, CudaError> {
-    Ok(to_values(&numbers.on_host()?))
-}
-
-#[inline(never)]
-pub(crate) fn to_values<T: Number>(numbers: &[T]) -> Values {
-    numbers.iter().map(|number| number.to_f64()).collect()
+pub(super) fn values<N: Numbers>(numbers: &N) -> Result<Values, CudaError> {
+    let mut store = Store::new(N::Element::SCALAR);
+    numbers.in_pieces(&mut |piece| store.extend(piece))?;
+    match store.finish() {
+        Ok(values) => Ok(values),
+        Err(why) => Err(invalid(why)),
+    }
 }
 
 #[track_caller]

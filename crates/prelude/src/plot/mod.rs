@@ -4,6 +4,7 @@
 
 mod builder;
 pub(crate) mod input;
+pub(crate) mod store;
 
 pub use builder::Plot;
 

@@ -55,6 +55,8 @@ pub struct LaunchState<'a> {
     pub skipped_blocks: bool,
     pub children: Vec<Work>,
     pub tail_children: Vec<Work>,
+    /// The child launches that cannot end before the running grid does: its ancestors, and their tail launches.
+    pub outstanding: usize,
     pub grids_started: u32,
     pub children_launched: u64,
     /// The only blocks of the first grid to run, in order.
@@ -78,6 +80,7 @@ impl<'a> LaunchState<'a> {
             skipped_blocks: false,
             children: Vec::new(),
             tail_children: Vec::new(),
+            outstanding: 0,
             grids_started: 0,
             children_launched: 0,
             chosen_blocks: None,
@@ -120,8 +123,9 @@ impl<'a> LaunchState<'a> {
     ) -> Step {
         let request = request(environment, module, launch).or_else(fail)?;
         self.progress.blocks = request.shape.grid.volume();
-        let mut pending = vec![Work::Grid(request)];
-        while let Some(work) = pending.pop() {
+        let mut pending = vec![(Work::Grid(request), 0)];
+        while let Some((work, outstanding)) = pending.pop() {
+            self.outstanding = outstanding;
             match work {
                 Work::Grid(request) => self.run_grid(environment, memory, &request).await?,
                 Work::Free(address, by) => memory.remove(address, by),
@@ -137,7 +141,10 @@ impl<'a> LaunchState<'a> {
                     target.written.set(offset as u64..offset as u64 + bytes, true);
                 }
             }
-            pending.extend(self.tail_children.drain(..).rev().chain(self.children.drain(..).rev()));
+            // A tail launch starts once its parent has ended, and any other child keeps its parent from ending.
+            let with_children = outstanding + self.tail_children.len() + 1;
+            pending.extend(self.tail_children.drain(..).rev().zip(outstanding..));
+            pending.extend(self.children.drain(..).rev().map(|child| (child, with_children)));
             self.check_in().or_else(|stop| if pending.is_empty() { Ok(()) } else { Err(stop) })?;
         }
         Ok(())

@@ -278,7 +278,8 @@ impl Running<'_, '_, '_, '_> {
         }
         let launch = &self.executor.launch;
         let limit = grid.environment.limits[Limit::DevRuntimePendingLaunchCount];
-        let is_queue_full = (launch.children.len() + launch.tail_children.len()) as u64 >= limit;
+        let is_queue_full =
+            (launch.outstanding + launch.children.len() + launch.tail_children.len()) as u64 >= limit;
         let refused = match self.kernel_info(&request).needs.validate(shape, false, &hardware::PROPERTIES) {
             Err(refusal) => Some((ChildRefusal::Shape(refusal), ErrorCode::INVALID_CONFIGURATION)),
             Ok(()) => is_queue_full.then_some((
