@@ -4,8 +4,8 @@ use crate::device::{Device, DeviceView, Result, Work};
 use crate::{Context, LoadedKernel, RunMonitor, Unseen};
 use warpbook_model::command::{Command, Launch, StreamId, Submission, Wait};
 use warpbook_model::device::Check;
-use warpbook_model::host_bug::Role;
 use warpbook_model::footprint::Footprint;
+use warpbook_model::host_bug::Role;
 use warpbook_model::validation::{KernelNeeds, LaunchRefusal, Registers};
 use warpbook_model::{DeviceAddress, DeviceError, Finding, HostBug, Site};
 use warpbook_simulator::{Coverage, Rehearsal};
@@ -175,7 +175,8 @@ impl<D: Device + ?Sized> Context<D> {
         match *command {
             Command::Launch(ref launch) => {
                 let kernel = self.kernel(launch.kernel)?;
-                self.check_launch_fits(&kernel, launch, site).inspect_err(|error| self.reporter.hold_bug(error))
+                self.check_launch_fits(&kernel, launch, site)
+                    .inspect_err(|error| self.reporter.hold_bug(error))
             }
             Command::Copy { to, from, bytes } if (1..bytes).contains(&to.0.abs_diff(from.0)) => {
                 Err(DeviceError::OverlappingCopy)

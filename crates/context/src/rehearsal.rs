@@ -161,7 +161,10 @@ impl<D: DeviceView + ?Sized> Context<D> {
 
     /// Tells the client of the findings so far.
     pub fn report_findings(&mut self) {
-        self.reporter.held().iter_mut().for_each(|finding| self.allocations.add_cause(finding, self.launch_site));
+        self.reporter
+            .held()
+            .iter_mut()
+            .for_each(|finding| self.allocations.add_cause(finding, self.launch_site));
         self.reporter.release();
     }
 

@@ -48,7 +48,8 @@ pub fn simulator_error(error: &SimulatorError, language: Language) -> String {
             language.choose("device_reset()", "cudaDeviceReset()")
         ),
         PrintfBufferIsFixed => {
-            "the size of `printf`'s buffer cannot be set once a kernel that prints has been launched".to_owned()
+            "the size of `printf`'s buffer cannot be set once a kernel that prints has been launched"
+                .to_owned()
         }
         StackTooLarge { limit } => format!("a thread's stack cannot be larger than {}", size_text(*limit)),
     }

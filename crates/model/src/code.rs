@@ -103,7 +103,10 @@ pub struct CompiledKernel {
 
 impl CompiledKernel {
     /// The launch's arguments that are pointers, each with its parameter.
-    pub fn pointers<'a>(&'a self, launch: &'a Launch) -> impl Iterator<Item = (DeviceAddress, &'a Parameter)> {
+    pub fn pointers<'a>(
+        &'a self,
+        launch: &'a Launch,
+    ) -> impl Iterator<Item = (DeviceAddress, &'a Parameter)> {
         (self.parameters.iter().zip(&launch.arguments))
             .filter(|(parameter, _)| matches!(parameter.data_type, DataType::Pointer { .. }))
             .filter_map(|(parameter, argument)| Some((addresses_in(argument).next()?, parameter)))

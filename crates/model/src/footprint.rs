@@ -60,7 +60,11 @@ impl Ranges {
 
     pub fn remove(&mut self, window: Range<u64>) {
         if self.within(window.clone()).next().is_some() {
-            self.0 = self.within(0..window.start).chain(self.within(window.end..u64::MAX)).filter(|it| !it.is_empty()).collect();
+            self.0 = self
+                .within(0..window.start)
+                .chain(self.within(window.end..u64::MAX))
+                .filter(|it| !it.is_empty())
+                .collect();
         }
     }
 }

@@ -33,8 +33,11 @@ impl Registers {
     pub fn of(per_thread: u32, device: &Properties) -> Self {
         let (major, minor) = device.compute_capability;
         let multiprocessor = Multiprocessor::numbered(10 * major + minor);
-        let fits = |&threads: &u32| multiprocessor.as_ref().is_none_or(|it| it.fit(threads, per_thread, 0).blocks > 0);
-        let sizes = (1..=device.max_threads_per_block / device.warp_size).map(|warps| warps * device.warp_size);
+        let fits = |&threads: &u32| {
+            multiprocessor.as_ref().is_none_or(|it| it.fit(threads, per_thread, 0).blocks > 0)
+        };
+        let sizes =
+            (1..=device.max_threads_per_block / device.warp_size).map(|warps| warps * device.warp_size);
         Self { per_thread, max_threads: sizes.rev().find(fits).unwrap_or(0) }
     }
 }

@@ -179,7 +179,9 @@ pub enum CopyGroup {
     /// Makes a group of those that are in none.
     Commit,
     /// Waits for all groups but the latest few.
-    Wait { leaving: u32 },
+    Wait {
+        leaving: u32,
+    },
     WaitForAll,
 }
 

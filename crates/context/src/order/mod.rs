@@ -82,7 +82,9 @@ impl Order {
     /// Changes a stream's clock, and lets the legacy default stream know.
     fn change<T>(&mut self, stream: StreamId, change: impl FnOnce(&mut Position) -> T) -> T {
         let result = change(self.position(stream));
-        if let Some(own) = self.streams.get(&stream).filter(|own| stream != StreamId::DEFAULT && !own.is_non_blocking) {
+        if let Some(own) =
+            self.streams.get(&stream).filter(|own| stream != StreamId::DEFAULT && !own.is_non_blocking)
+        {
             self.blocking.join(&own.clock);
         }
         result
@@ -125,7 +127,9 @@ impl Order {
         let awaited = match wait {
             Wait::Device => None,
             Wait::Stream(stream) => Some(self.position(stream).clock.clone()),
-            Wait::Event(event) => Some(self.events.get(&event).map(|it| it.clock.clone()).unwrap_or_default()),
+            Wait::Event(event) => {
+                Some(self.events.get(&event).map(|it| it.clock.clone()).unwrap_or_default())
+            }
         };
         let is_finished = |moment| awaited.as_ref().is_none_or(|clock| clock.is_after(moment));
         let streams = self.streams.values_mut().flat_map(|it| [&mut it.clock, &mut it.missed]);
@@ -151,7 +155,8 @@ impl<D: DeviceView + ?Sized> Context<D> {
     /// Tells of a time that is asked for before the host has waited for its event. Returns whether work comes before
     /// that event, so that a GPU is most likely not ready. `is_ready` is what a real one has answered.
     pub fn check_time_is_due(&mut self, event: EventId, site: Site, is_ready: Option<bool>) -> bool {
-        let Some(recording) = self.order.events.get(&event).filter(|it| !it.clock.moments().is_empty()) else {
+        let Some(recording) = self.order.events.get(&event).filter(|it| !it.clock.moments().is_empty())
+        else {
             return false;
         };
         let has_work = recording.clock.moments().iter().any(|moment| moment.sequence.branch != RECORDS);

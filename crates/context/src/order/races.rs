@@ -113,7 +113,9 @@ fn conflict(earlier: &Use, later: &Use) -> Option<(DeviceAddress, [Action; 2])> 
     let mut pairs = first.by_action().into_iter().flat_map(|a| second.by_action().map(|b| (a, b)));
     pairs.find_map(|((a, these), (b, those))| match (a, b) {
         (Action::Read, Action::Read) | (Action::Atomic, Action::Atomic) => None,
-        (Action::Write, Action::Write) => Some((these.first_shared(those).filter(|&at| !writes_the_same(at))?, [a, b])),
+        (Action::Write, Action::Write) => {
+            Some((these.first_shared(those).filter(|&at| !writes_the_same(at))?, [a, b]))
+        }
         _ => Some((these.first_shared(those)?, [a, b])),
     })
 }
@@ -126,7 +128,8 @@ impl<D: DeviceView + ?Sized> Context<D> {
     /// Whether anything could run beside a launch that is made now, and use its memory.
     pub(crate) fn may_race(&self) -> bool {
         let is_in_graph = || self.order.streams.values().any(|position| position.branch != 0);
-        self.finds_races() && (self.streams.count() > 1 || self.allocations.host_can_reach_any() || is_in_graph())
+        self.finds_races()
+            && (self.streams.count() > 1 || self.allocations.host_can_reach_any() || is_in_graph())
     }
 
     /// Puts a launch at the end of its stream. Its footprint can be entered until the next command.
@@ -146,7 +149,8 @@ impl<D: DeviceView + ?Sized> Context<D> {
         if kernel.module.outline.has_system_scope {
             footprint.count_atomics_as_signals();
         }
-        let names = kernel.source.pointers(launch).map(|(address, parameter)| (address, parameter.name.clone()));
+        let names =
+            kernel.source.pointers(launch).map(|(address, parameter)| (address, parameter.name.clone()));
         let user = User::Kernel(kernel.source.name.clone());
         self.enter_use(Use { names: names.collect(), ..Use::new(user, *site, *moment, footprint) });
     }
@@ -170,18 +174,23 @@ impl<D: DeviceView + ?Sized> Context<D> {
     }
 
     fn enter_use(&mut self, mut later: Use) {
-        let (true, Some(position)) = (self.finds_races(), self.order.streams.get(&later.moment.sequence.stream)) else {
+        let (true, Some(position)) =
+            (self.finds_races(), self.order.streams.get(&later.moment.sequence.stream))
+        else {
             return;
         };
         later.is_non_blocking = position.is_non_blocking;
-        let mut unordered = self.order.uses.pending.iter().rev().filter(|it| !position.clock.is_after(it.moment));
+        let mut unordered =
+            self.order.uses.pending.iter().rev().filter(|it| !position.clock.is_after(it.moment));
         let race = unordered.find_map(|earlier| {
             let streams = [earlier, &later].map(|it| it.moment.sequence.stream);
             let missing = if streams[0] == streams[1] {
                 MissingWait::Dependency
             } else if position.missed.is_after(earlier.moment) {
                 MissingWait::EventRecordedAgain
-            } else if streams.contains(&StreamId::DEFAULT) && (earlier.is_non_blocking || later.is_non_blocking) {
+            } else if streams.contains(&StreamId::DEFAULT)
+                && (earlier.is_non_blocking || later.is_non_blocking)
+            {
                 MissingWait::NonBlockingStream
             } else {
                 MissingWait::BetweenStreams
@@ -195,8 +204,10 @@ impl<D: DeviceView + ?Sized> Context<D> {
     fn race(&self, earlier: &Use, later: &Use, missing: MissingWait) -> Option<Finding> {
         let (address, actions) = conflict(earlier, later)?;
         let allocation = self.allocations.holding(address)?;
-        let parameter = [earlier, later].into_iter().flat_map(|it| &it.names).find(|it| allocation.holds(it.0.0));
-        let name = allocation.name.clone().or(parameter.map(|it| it.1.clone())).filter(|name| !name.is_empty());
+        let parameter =
+            [earlier, later].into_iter().flat_map(|it| &it.names).find(|it| allocation.holds(it.0.0));
+        let name =
+            allocation.name.clone().or(parameter.map(|it| it.1.clone())).filter(|name| !name.is_empty());
         let uses = [(earlier.user.clone(), actions[0]), (later.user.clone(), actions[1])];
         let kernel = [later, earlier].into_iter().find_map(|it| match &it.user {
             User::Kernel(kernel) => Some(kernel.as_str()),

@@ -22,14 +22,17 @@ impl<D: DeviceView + ?Sized> Context<D> {
 
     pub(crate) fn review_movement(&mut self, site: Site, Movement { user, from, to, .. }: &Movement) {
         let [source, target] = [from, to].map(|ranges| self.span_in_allocation(ranges));
-        let is_to_host = *user == User::Copy && target.as_ref().is_none_or(|(it, _)| it.kind == AllocationKind::Pinned);
+        let is_to_host =
+            *user == User::Copy && target.as_ref().is_none_or(|(it, _)| it.kind == AllocationKind::Pinned);
         let unwritten = (source.clone().filter(|_| is_to_host && from.iter().len() == 1))
             .and_then(|(allocation, range)| self.unwritten_copy(site, allocation, range));
         let [source, target] = [source, target].map(|side| side.map(|(it, range)| (it.address, range)));
         self.reporter.hold(unwritten);
 
         let now = self.order.tick();
-        for (is_source, side) in [(true, source), (false, target.filter(|_| matches!(user, User::Copy | User::Fill)))] {
+        for (is_source, side) in
+            [(true, source), (false, target.filter(|_| matches!(user, User::Copy | User::Fill)))]
+        {
             if let Some((address, range)) = side
                 && let Some(usage) = self.allocations.usage(address)
             {
@@ -50,7 +53,12 @@ impl<D: DeviceView + ?Sized> Context<D> {
         }
     }
 
-    fn unwritten_copy(&self, site: Site, allocation: &TrackedAllocation, range: Range<u64>) -> Option<Finding> {
+    fn unwritten_copy(
+        &self,
+        site: Site,
+        allocation: &TrackedAllocation,
+        range: Range<u64>,
+    ) -> Option<Finding> {
         // A launch that failed has been told of already, and explains it.
         let written = self.written(allocation).filter(|_| !self.has_failed_launch.get())?;
         written.gaps(range.end - 1..range.end).first()?;
@@ -60,9 +68,12 @@ impl<D: DeviceView + ?Sized> Context<D> {
         let kernel = launch.and_then(|it| Some(self.loaded_kernel(it.kernel)?.source.name.clone()));
         let cause = if unwritten < bytes {
             let threads = launch?.threads();
-            let elements = elements_past_grid(&launch?, bytes, bytes - unwritten).filter(|_| range.start == 0)?;
+            let elements =
+                elements_past_grid(&launch?, bytes, bytes - unwritten).filter(|_| range.start == 0)?;
             UnwrittenCause::GridTooSmall { kernel: kernel.clone()?, threads, elements }
-        } else if bytes > LEAST_PART || (allocation.bytes <= LEAST_PART * LEAST_PART && count(0..allocation.bytes) == allocation.bytes) {
+        } else if bytes > LEAST_PART
+            || (allocation.bytes <= LEAST_PART * LEAST_PART && count(0..allocation.bytes) == allocation.bytes)
+        {
             kernel.clone().map_or(UnwrittenCause::NoLaunch, UnwrittenCause::NothingWritten)
         } else {
             return None;
@@ -78,14 +89,17 @@ impl<D: DeviceView + ?Sized> Context<D> {
 
     /// The note, if all that was read of a kernel's result has a size that was most likely meant for the whole.
     pub(crate) fn short_download(&self, allocation: &TrackedAllocation) -> Option<Finding> {
-        let (Copies::Alike(site, bytes), Some(launch)) = (allocation.usage.downloads, allocation.usage.latest_launch)
+        let (Copies::Alike(site, bytes), Some(launch)) =
+            (allocation.usage.downloads, allocation.usage.latest_launch)
         else {
             return None;
         };
         let (kernel, needed) = (self.loaded_kernel(launch.kernel)?, allocation.bytes);
-        let is_full = self.written(allocation).is_none_or(|written| written.gaps(needed - 1..needed).is_empty());
+        let is_full =
+            self.written(allocation).is_none_or(|written| written.gaps(needed - 1..needed).is_empty());
         let element = launch.element(&kernel.source)?;
-        let size = short_size(bytes, needed, element).filter(|_| is_full && allocation.element == DataType::Void)?;
+        let size =
+            short_size(bytes, needed, element).filter(|_| is_full && allocation.element == DataType::Void)?;
         let mut finding = Finding::on_host(HostBug::ShortDownload(size), "", site);
         finding.locations.push(Location::host(allocation.allocated, HostLabel::Allocated(needed)));
         Some(finding)
@@ -97,7 +111,8 @@ fn elements_past_grid(launch: &GivenTo, bytes: u64, written: u64) -> Option<u64>
     let threads = launch.threads();
     let each = written.checked_div(threads).filter(|&each| each > 0 && each * threads == written)?;
     let elements = bytes.is_multiple_of(each).then_some(bytes / each)?;
-    let lacks_a_part_of_a_block = launch.shape.grid.volume() > 1 && elements - threads < launch.shape.block.volume();
+    let lacks_a_part_of_a_block =
+        launch.shape.grid.volume() > 1 && elements - threads < launch.shape.block.volume();
     (launch.was_told(elements) || lacks_a_part_of_a_block).then_some(elements)
 }
 
@@ -106,7 +121,9 @@ pub(super) fn short_size(bytes: u64, needed: u64, element: &DataType) -> Option<
     // One element is often all that is wanted.
     let size = Some(element.size()).filter(|&size| size > 1 && size != bytes && bytes < needed)?;
     match bytes {
-        _ if bytes.checked_mul(size) == Some(needed) => Some(ShortSize { bytes, needed, element: Some(element.to_string()) }),
+        _ if bytes.checked_mul(size) == Some(needed) => {
+            Some(ShortSize { bytes, needed, element: Some(element.to_string()) })
+        }
         POINTER_BYTES => Some(ShortSize { bytes, needed, element: None }),
         _ => None,
     }

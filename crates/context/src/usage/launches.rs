@@ -19,7 +19,8 @@ fn ignored_pitch(allocation: &TrackedAllocation, footprint: &Footprint) -> Optio
     let spans = footprint.by_action().map(|(_, ranges)| ranges.span(start..allocation.end().0));
     let end = spans.into_iter().flatten().map(|span| span.end - start).max()?;
     // A stencil leaves out the last row.
-    let ends_with_packed_rows = end >= 2 * width && end > width * rows.saturating_sub(2) && end <= width * rows;
+    let ends_with_packed_rows =
+        end >= 2 * width && end > width * rows.saturating_sub(2) && end <= width * rows;
     (ends_with_packed_rows && footprint.touches(start + width..start + pitch)).then_some((width, pitch))
 }
 
@@ -37,12 +38,15 @@ impl<D: DeviceView + ?Sized> Context<D> {
                 let allocated = Location::host(allocation.allocated, HostLabel::Allocated(allocation.bytes));
                 note(HostBug::PitchIgnored { width, pitch }, allocation, allocated)
             });
-            let has = |ranges: &warpbook_model::footprint::Ranges| ranges.span(allocation.address.0..allocation.end().0).is_some();
+            let has = |ranges: &warpbook_model::footprint::Ranges| {
+                ranges.span(allocation.address.0..allocation.end().0).is_some()
+            };
             let only_reads = holds_generators(parameter) && has(&footprint.reads) && !has(&footprint.writes);
-            let generators = (only_reads && allocation.usage.generators_read_by == Some(kernel.id)).then(|| {
-                let launched = Location::host(site, HostLabel::Launched(kernel.name.clone()));
-                note(HostBug::GeneratorNotStored(parameter.name.clone()), allocation, launched)
-            });
+            let generators =
+                (only_reads && allocation.usage.generators_read_by == Some(kernel.id)).then(|| {
+                    let launched = Location::host(site, HostLabel::Launched(kernel.name.clone()));
+                    note(HostBug::GeneratorNotStored(parameter.name.clone()), allocation, launched)
+                });
             self.reporter.hold(pitch.into_iter().chain(generators));
             let reader = only_reads.then_some(kernel.id);
             self.allocations.usage(address).into_iter().for_each(|usage| usage.generators_read_by = reader);

@@ -46,7 +46,10 @@ impl<'m> Builder<'_, 'm> {
                 Mark::Statement { position, scope, begins_loop } => {
                     if let Some(line) = self.context.decoded.lines.id(position) {
                         annotator.lines.push(line);
-                        self.emit_on_line(Op::Annotation(Annotation::Statement { scope: scope as u32, begins_loop }), line);
+                        self.emit_on_line(
+                            Op::Annotation(Annotation::Statement { scope: scope as u32, begins_loop }),
+                            line,
+                        );
                     }
                 }
                 Mark::Assigned { variable, register } => {

@@ -79,7 +79,8 @@ pub fn trace(function: &mut Function, registers: &[Value], context: &Context) {
             Op::Load(access) | Op::Store(access) => access,
             Op::Atomic(atomic) => &mut atomic.access,
             Op::Call(call) => {
-                let roots = |&argument: &Value| if settled { tracer.of(argument) } else { Access::UNKNOWN_ROOT };
+                let roots =
+                    |&argument: &Value| if settled { tracer.of(argument) } else { Access::UNKNOWN_ROOT };
                 call.roots = call.arguments.iter().map(roots).collect();
                 continue;
             }

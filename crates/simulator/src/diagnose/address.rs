@@ -50,7 +50,8 @@ impl Running<'_, '_, '_, '_> {
         let block_threads = shape.block.volume();
         let threads = block_threads.saturating_mul(shape.grid.volume());
         let global_index = i64::from(thread.block.x) * i64::from(shape.block.x) + i64::from(thread.thread.x);
-        let unless_guarded = |cause| if self.is_guarded() { OverrunCause::GuardTooWide { threads } } else { cause };
+        let unless_guarded =
+            |cause| if self.is_guarded() { OverrunCause::GuardTooWide { threads } } else { cause };
         Some(match element.memory {
             DynamicShared if bytes == 0 => OverrunCause::NoDynamicShared,
             _ if index as i32 == i32::from_ne_bytes([GARBAGE; 4]) => OverrunCause::GarbageIndex,
@@ -150,7 +151,9 @@ impl Running<'_, '_, '_, '_> {
         }
         let cause = match &stray {
             _ if address >> 32 == u64::from(u32::from_ne_bytes([GARBAGE; 4])) => Some(PointerCause::NeverSet),
-            None if looks_like_host_memory(address) && self.loads_callee() => Some(PointerCause::VirtualTable),
+            None if looks_like_host_memory(address) && self.loads_callee() => {
+                Some(PointerCause::VirtualTable)
+            }
             Some((name, _)) if name.ends_with(".this") || name.ends_with(".__this") => {
                 Some(PointerCause::CapturedThis)
             }

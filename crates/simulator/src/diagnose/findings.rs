@@ -3,7 +3,9 @@
 use crate::execute::Line;
 use rustc_hash::FxHashMap;
 use warpbook_model::finding::OverrunCause;
-use warpbook_model::{Bug, ErrorCode, Finding, FindingKind, Label, Location, Place, Severity, SimulatorError};
+use warpbook_model::{
+    Bug, ErrorCode, Finding, FindingKind, Label, Location, Place, Severity, SimulatorError,
+};
 
 #[derive(Default)]
 pub struct Findings {
@@ -89,7 +91,9 @@ impl Findings {
         self.error.iter_mut().for_each(|(error, _)| blame_overflow(error, &self.warnings));
         // Beside a proven bug, a note is most likely one of its effects.
         if self.so_far().any(|finding| finding.severity() != Severity::Note) {
-            self.warnings.retain(|finding| finding.severity() != Severity::Note || finding.kind() == FindingKind::Barrier);
+            self.warnings.retain(|finding| {
+                finding.severity() != Severity::Note || finding.kind() == FindingKind::Barrier
+            });
         }
         // A read that comes before the write that it races with is uninitialised for that reason alone.
         let racing: Vec<_> = self

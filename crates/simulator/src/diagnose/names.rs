@@ -215,7 +215,8 @@ impl Running<'_, '_, '_, '_> {
             |(root, _): &(Constant, u64)| !matches!(root, Constant::Address(Symbol::Variable(_), _));
         let (roots, others) = self.roots_of(access);
         let roots: Vec<u64> = roots.into_iter().filter(is_parameter).map(|(_, value)| value).collect();
-        let is_possible = |value: u64| roots.contains(&value) || others & Access::UNKNOWN_ROOT != 0 && value != 0;
+        let is_possible =
+            |value: u64| roots.contains(&value) || others & Access::UNKNOWN_ROOT != 0 && value != 0;
         let pointers = pointer_parameters(grid.function, &grid.request.parameters).into_iter();
         let near = pointers.filter(|&(_, _, value)| {
             is_possible(value) && (address.wrapping_sub(value) as i64).unsigned_abs() < reach

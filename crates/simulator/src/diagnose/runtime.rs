@@ -26,7 +26,9 @@ impl Running<'_, '_, '_, '_> {
     pub fn report_bad_format(&self, lane: usize, problem: FormatProblem) {
         let lines = [self.line(); 2];
         if self.executor.grid.environment.is_strict && !self.is_library_code(lines) {
-            self.warn(FindingKind::InvalidCall, lines, 1, || self.finding(Bug::BadFormat(problem), 1 << lane));
+            self.warn(FindingKind::InvalidCall, lines, 1, || {
+                self.finding(Bug::BadFormat(problem), 1 << lane)
+            });
         }
     }
 

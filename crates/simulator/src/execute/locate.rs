@@ -142,8 +142,10 @@ impl Running<'_, '_, '_, '_> {
             let Some(caller) = callers.next() else { return (roots, others | Access::UNKNOWN_ROOT) };
             module = grid.module_at(caller.module);
             function = &module.program.code.functions[caller.function as usize];
-            let passed = if let Op::Call(call) = &function.ops[caller.pc as usize] { &call.roots[..] } else { &[] };
-            set = lanes(parameters).fold(0, |set, index| set | passed.get(index).unwrap_or(&Access::UNKNOWN_ROOT));
+            let passed =
+                if let Op::Call(call) = &function.ops[caller.pc as usize] { &call.roots[..] } else { &[] };
+            set = lanes(parameters)
+                .fold(0, |set, index| set | passed.get(index).unwrap_or(&Access::UNKNOWN_ROOT));
         }
     }
 

@@ -4,7 +4,9 @@
 
 use super::{Observer, of_block};
 use crate::code::{CopyGroup, Op};
-use crate::execute::{ArrayAccess, Backing, BlockEvent, BlockState, Executor, Line, Running, Step, WarpEvent};
+use crate::execute::{
+    ArrayAccess, Backing, BlockEvent, BlockState, Executor, Line, Running, Step, WarpEvent,
+};
 use crate::lanes::lanes;
 use rustc_hash::FxHashMap;
 use warpbook_model::{Bug, FindingKind, Label};
@@ -103,7 +105,8 @@ impl AsyncCopies {
         let mut early = lanes(event.located.mask).filter_map(|lane| {
             Some((lane, words(event, lane).filter_map(|word| copies.words.get(&word)).find(is_pending)?))
         });
-        let Some((lane, copy)) = early.next().filter(|(_, copy)| !at.is_library_code([copy.line, at.line()])) else {
+        let Some((lane, copy)) = early.next().filter(|(_, copy)| !at.is_library_code([copy.line, at.line()]))
+        else {
             return;
         };
         at.warn(FindingKind::Race, [copy.line, at.line()], 1 + early.count() as u32, || {

@@ -56,7 +56,9 @@ impl Observer for SkippedBarriers {
             WarpEvent::Exiting => {
                 let BlockArrivals { furthest_exit: furthest, finisher, .. } = &mut self.blocks[at.block.slot];
                 let function = at.function;
-                if function.keeps_its_shape && function.sources[at.path.frame.pc as usize].position == function.end {
+                if function.keeps_its_shape
+                    && function.sources[at.path.frame.pc as usize].position == function.end
+                {
                     finisher.get_or_insert(at.rank(first_lane(at.path.mask)));
                 }
                 if at.path.frame.pc > furthest.0 {
@@ -98,7 +100,13 @@ impl Observer for SkippedBarriers {
 }
 
 #[cold]
-fn note_branch(executor: &Executor, block: &BlockState, id: usize, (line, first): (Line, u32), finisher: u32) {
+fn note_branch(
+    executor: &Executor,
+    block: &BlockState,
+    id: usize,
+    (line, first): (Line, u32),
+    finisher: u32,
+) {
     let grid = executor.grid;
     executor.warn(FindingKind::Barrier, [line; 2], 1, || {
         let (waiting, threads) = (block.barriers.arrived(id).into(), grid.shape.block.volume());

@@ -49,7 +49,8 @@ impl Bitmap {
     fn merge(&mut self, other: &Self) {
         self.used = self.used.start.min(other.used.start)..self.used.end.max(other.used.end);
         for index in other.used.clone() {
-            self.words[index].store(self.words[index].load(Relaxed) | other.words[index].load(Relaxed), Relaxed);
+            self.words[index]
+                .store(self.words[index].load(Relaxed) | other.words[index].load(Relaxed), Relaxed);
         }
     }
 
@@ -135,13 +136,23 @@ impl Footprints {
     }
 
     #[inline(never)]
-    fn note(&mut self, at: &Running, index: u32, &ArrayAccess { access, located, action, changed, .. }: &ArrayAccess) {
+    fn note(
+        &mut self,
+        at: &Running,
+        index: u32,
+        &ArrayAccess { access, located, action, changed, .. }: &ArrayAccess,
+    ) {
         let (region, index) = (&at.executor.regions[index], index as usize);
         // The heap may have millions of blocks, and the host can reach none of them.
         if (address::HEAP..address::GLOBAL).contains(&region.address) {
             return;
         }
-        if self.open.get(index).and_then(|&it| self.all.get(it)).is_none_or(|it| it.region.start != region.address) {
+        if self
+            .open
+            .get(index)
+            .and_then(|&it| self.all.get(it))
+            .is_none_or(|it| it.region.start != region.address)
+        {
             self.open.resize(self.open.len().max(index + 1), usize::MAX);
             self.open[index] = self.find(region.address..region.address + region.bytes);
         }
@@ -164,7 +175,8 @@ impl Footprints {
         let Some(bitmap) = bitmap else { return };
         // Lanes that access the same or adjacent bytes are entered together.
         let step = |lane: usize| located.offsets[(lane + 1) % WARP].wrapping_sub(located.offsets[lane]);
-        let (run_ends, mut first) = (Row::select(|lane| step(lane) & !access.bytes != 0) | 1 << (WARP - 1), 0);
+        let (run_ends, mut first) =
+            (Row::select(|lane| step(lane) & !access.bytes != 0) | 1 << (WARP - 1), 0);
         for last in lanes(run_ends) {
             bitmap.set(located.offset(first)..located.offset(last) + access.bytes as usize);
             first = last + 1;

@@ -99,7 +99,12 @@ impl Plan<'_> {
     }
 
     /// Runs the blocks on a thread for each set of observers. The first is the calling thread.
-    fn run(&self, grid: &Grid, observers: Vec<Observers>, report: &mut dyn FnMut()) -> Vec<(Speculation, Observers)> {
+    fn run(
+        &self,
+        grid: &Grid,
+        observers: Vec<Observers>,
+        report: &mut dyn FnMut(),
+    ) -> Vec<(Speculation, Observers)> {
         let memory = grid.memory();
         let handle = |address: u64, storage: &Storage| {
             let sharing = if grid.is_read_only(address) { Sharing::ReadOnly } else { Sharing::AtomicWords };

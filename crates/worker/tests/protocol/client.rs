@@ -40,6 +40,7 @@ fn worker_process() {
         reports: std::io::stdin().as_fd().try_clone_to_owned().unwrap().into(),
         device_runtime: std::env::var_os("TEST_DEVICE_RUNTIME").map(Into::into),
         toolkit_version: Some((13, 0)),
+        assembler: Box::new(|_| None),
     };
     warpbook_worker::serve(options).unwrap();
     std::process::exit(0);

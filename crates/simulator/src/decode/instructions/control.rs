@@ -99,7 +99,12 @@ pub fn call(b: &mut Builder) -> Lowered {
         }
         _ => Callee::Indirect(b.named(name, 0, 2)?),
     };
-    b.emit(Op::Call(Box::new(Call { callee, arguments, results: results.unwrap_or_default(), roots: Vec::new() })));
+    b.emit(Op::Call(Box::new(Call {
+        callee,
+        arguments,
+        results: results.unwrap_or_default(),
+        roots: Vec::new(),
+    })));
     Ok(())
 }
 

@@ -28,7 +28,19 @@ impl<'m> Builder<'_, 'm> {
         self.context.decoded.accesses += 1;
         let data = std::array::from_fn(|word| data.get(word).map_or(Reg::default(), |value| value.reg));
         let (order, scope) = (Order::Weak, Scope::Device);
-        Access { address, offset, is_shared, is_constant: false, is_asynchronous: false, bytes, data, order, scope, id, roots: 0 }
+        Access {
+            address,
+            offset,
+            is_shared,
+            is_constant: false,
+            is_asynchronous: false,
+            bytes,
+            data,
+            order,
+            scope,
+            id,
+            roots: 0,
+        }
     }
 
     pub fn names_shared_space(&self) -> bool {
@@ -257,7 +269,9 @@ pub fn copy_async(b: &mut Builder) -> Lowered {
         _ if b.has("commit_group") => Some(CopyGroup::Commit),
         [Operand::Integer(groups)] if b.has("wait_group") => Some(CopyGroup::Wait { leaving: groups as u32 }),
         // An arrival at an `mbarrier` is made at once too, so it counts as the wait.
-        _ => ["wait_group", "wait_all", "mbarrier"].iter().any(|it| b.has(it)).then_some(CopyGroup::WaitForAll),
+        _ => {
+            ["wait_group", "wait_all", "mbarrier"].iter().any(|it| b.has(it)).then_some(CopyGroup::WaitForAll)
+        }
     };
     if let Some(step) = step {
         b.emit(Op::CopyGroup(step));

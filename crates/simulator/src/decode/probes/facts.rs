@@ -79,7 +79,8 @@ impl<'m> Facts<'m> {
             _ => return None,
         };
         let [Operand::Name(result), a, b] = &instruction.operands[..] else { return None };
-        let gives_int = self.declared.get(result.as_str()).is_none_or(|declared| declared.is_some_and(is_int));
+        let gives_int =
+            self.declared.get(result.as_str()).is_none_or(|declared| declared.is_some_and(is_int));
         (gives_int && self.is_int(a) && self.is_int(b)).then_some(operator)
     }
 
@@ -94,9 +95,11 @@ impl<'m> Facts<'m> {
         };
         match self.declared.get(name) {
             // A variable that points into a row may be meant to run on into the next.
-            Some(Some(DataType::Pointer { to, .. })) => {
-                Some(Pointer { symbol: found.and_then(|it| it.symbol), points_to_int: is_int(to), ..Pointer::default() })
-            }
+            Some(Some(DataType::Pointer { to, .. })) => Some(Pointer {
+                symbol: found.and_then(|it| it.symbol),
+                points_to_int: is_int(to),
+                ..Pointer::default()
+            }),
             _ => found,
         }
     }
@@ -117,7 +120,9 @@ impl<'m> Facts<'m> {
     fn indexed(&self, base: &'m str, offset: &Operand) -> Option<Pointer<'m>> {
         let pointer = self.pointer(base)?;
         let step = match offset {
-            Operand::Name(offset) if let Some(&Fact::Scaled(step)) = self.written.get(offset.as_str()) => step,
+            Operand::Name(offset) if let Some(&Fact::Scaled(step)) = self.written.get(offset.as_str()) => {
+                step
+            }
             // The index of a byte is not multiplied.
             Operand::Name(_) => 1,
             _ => return Some(Pointer { row: None, step: 0, ..pointer }),
@@ -138,7 +143,9 @@ impl<'m> Facts<'m> {
             ("cvt.u64.u32", _, [Operand::Name(source)]) | (_, "mov" | "cvta", [Operand::Name(source)]) => {
                 self.pointer(source).map_or(Fact::Other, Fact::Pointer)
             }
-            ("ld.u32" | "ld.s32", ..) if self.accessed(instruction).is_some_and(|it| it.points_to_int) => Fact::Int,
+            ("ld.u32" | "ld.s32", ..) if self.accessed(instruction).is_some_and(|it| it.points_to_int) => {
+                Fact::Int
+            }
             ("div.s32" | "rem.s32" | "shr.s32", ..) => Fact::Int,
             _ if self.int_operator(instruction).is_some() => Fact::Int,
             _ => Fact::Other,

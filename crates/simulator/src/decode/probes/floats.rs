@@ -10,8 +10,30 @@ use warpbook_ptx::{Class, Operand, Type};
 
 /// The functions that can make a NaN or an infinity from finite arguments, as they are named for a `double`.
 const FUNCTIONS: [&str; 24] = [
-    "exp", "exp2", "exp10", "expm1", "log", "log2", "log10", "log1p", "sqrt", "rsqrt", "rcbrt", "pow", "acos", "asin",
-    "acosh", "atanh", "sinh", "cosh", "fmod", "remainder", "tgamma", "lgamma", "fma", "fdivide",
+    "exp",
+    "exp2",
+    "exp10",
+    "expm1",
+    "log",
+    "log2",
+    "log10",
+    "log1p",
+    "sqrt",
+    "rsqrt",
+    "rcbrt",
+    "pow",
+    "acos",
+    "asin",
+    "acosh",
+    "atanh",
+    "sinh",
+    "cosh",
+    "fmod",
+    "remainder",
+    "tgamma",
+    "lgamma",
+    "fma",
+    "fdivide",
 ];
 /// Parts of the names of the functions that give a NaN or an infinity on request.
 const MAKERS: [&str; 5] = ["_as_float", "_as_double", "infinity", "NaN", "nanf"];
@@ -60,8 +82,10 @@ impl Builder<'_, '_> {
             return Some(Probe::Computed { operation: Operation::Conversion, operands, result });
         }
         let plain = name.trim_start_matches("__");
-        let is_known = [Some(plain), plain.strip_suffix('f')].iter().flatten().any(|it| FUNCTIONS.contains(it));
-        let takes_floats = parameters.split([',', ' ', ')']).all(|word| matches!(word, "" | "float" | "double"));
+        let is_known =
+            [Some(plain), plain.strip_suffix('f')].iter().flatten().any(|it| FUNCTIONS.contains(it));
+        let takes_floats =
+            parameters.split([',', ' ', ')']).all(|word| matches!(word, "" | "float" | "double"));
         let operation = Operation::Function(name.into());
         (is_known && takes_floats).then(|| Probe::Computed { operation, operands, result: sized(result) })
     }
@@ -86,7 +110,8 @@ impl Builder<'_, '_> {
         }
         let result = sized(self.source(0, instruction.types().next()?).ok()?);
         let of = instruction.types().last()?;
-        let operands = (1..=from.len()).map(|index| self.source(index, of).ok().map(sized)).collect::<Option<_>>()?;
+        let operands =
+            (1..=from.len()).map(|index| self.source(index, of).ok().map(sized)).collect::<Option<_>>()?;
         Some(Probe::Computed { operation, operands, result })
     }
 }

@@ -42,14 +42,17 @@ impl<'m> Builder<'_, 'm> {
         Some(Prober {
             facts: Facts::new(names, known),
             seedings: self.seedings(known),
-            has_several_dynamic_arrays: self.context.decoded.shared.iter().filter(|it| it.is_dynamic).count() > 1,
+            has_several_dynamic_arrays: self.context.decoded.shared.iter().filter(|it| it.is_dynamic).count()
+                > 1,
         })
     }
 
     fn seedings(&mut self, known: &'m debug::Function) -> Vec<Seeding<'m>> {
-        let calls = || known.scopes.iter().enumerate().filter_map(|(index, it)| Some((index, it.inlined.as_ref()?)));
+        let calls =
+            || known.scopes.iter().enumerate().filter_map(|(index, it)| Some((index, it.inlined.as_ref()?)));
         let lines = &mut self.context.decoded.lines;
-        let mut line = |call: &debug::InlinedCall| lines.id(Position { file: call.file, line: call.line, column: 0 });
+        let mut line =
+            |call: &debug::InlinedCall| lines.id(Position { file: call.file, line: call.line, column: 0 });
         // Generators that start alike may each skip to a part of their own.
         if calls().any(|(_, call)| call.callee.starts_with("skipahead") && line(call).is_some()) {
             return Vec::new();
@@ -75,7 +78,9 @@ impl<'m> Builder<'_, 'm> {
     }
 
     pub(super) fn probe_before(&mut self, prober: &mut Prober<'m>, instruction: &'m Instruction) {
-        prober.seedings.retain(|seeding| seeding.start.is_some() || self.probe_seeding(&prober.facts, seeding).is_none());
+        prober.seedings.retain(|seeding| {
+            seeding.start.is_some() || self.probe_seeding(&prober.facts, seeding).is_none()
+        });
         if !self.is_probed(instruction) {
             return;
         }
@@ -83,10 +88,13 @@ impl<'m> Builder<'_, 'm> {
         let signed = self.signed(&prober.facts);
         self.probe(signed);
         let Some(pointer) = prober.facts.accessed(instruction) else { return };
-        let row = pointer.row.and_then(|(start, bytes)| Some(Probe::Row { start: self.register(start).ok()?, bytes }));
+        let row = pointer
+            .row
+            .and_then(|(start, bytes)| Some(Probe::Row { start: self.register(start).ok()?, bytes }));
         self.probe(row);
         if prober.has_several_dynamic_arrays
-            && let Some(Binding::Symbol(Symbol::Shared(array))) = pointer.symbol.and_then(|name| self.lookup(name))
+            && let Some(Binding::Symbol(Symbol::Shared(array))) =
+                pointer.symbol.and_then(|name| self.lookup(name))
             && self.context.decoded.shared[array as usize].is_dynamic
         {
             self.probe(Some(Probe::DynamicArray(array)));

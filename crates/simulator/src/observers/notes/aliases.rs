@@ -30,7 +30,11 @@ impl Aliases {
         self.next = Some(array);
     }
 
-    pub fn accessed(&mut self, at: &Running, &ArrayAccess { access, located, action, changed, .. }: &ArrayAccess) {
+    pub fn accessed(
+        &mut self,
+        at: &Running,
+        &ArrayAccess { access, located, action, changed, .. }: &ArrayAccess,
+    ) {
         let array = self.next.take();
         if located.backing != Backing::Shared || array.is_none() && self.writes.is_empty() {
             return;
@@ -50,7 +54,8 @@ impl Aliases {
                         false => (old.is_wanted && changed >> lane & 1 == 1).then_some(old.array),
                     };
                     // Memory is often cleared through one type, and then used through another.
-                    let is_wanted = access.data[..access.words()].iter().any(|&it| at.registers.get(it)[lane] != 0);
+                    let is_wanted =
+                        access.data[..access.words()].iter().any(|&it| at.registers.get(it)[lane] != 0);
                     let write = Write { array, line: at.line(), is_wanted, overwrote: old.and_then(lost) };
                     self.writes.insert(offset, write);
                 }
@@ -67,7 +72,10 @@ fn report(at: &Running, lane: usize, read: u32, write: &Write) {
         let declared = arrays.iter().zip([&read, &other]).map(|(array, name)| {
             (Line { module: at.module.index, id: array.declared }, Label::Declared(name.clone()))
         });
-        let lines: Vec<_> = [(at.line(), Label::Bug), (write.line, Label::EarlierAccess)].into_iter().chain(declared).collect();
+        let lines: Vec<_> = [(at.line(), Label::Bug), (write.line, Label::EarlierAccess)]
+            .into_iter()
+            .chain(declared)
+            .collect();
         at.executor.grid.finding(Bug::AliasedSharedArrays { read, other }, at.thread(lane), lines)
     });
 }

@@ -36,7 +36,10 @@ impl Observer for Notes {
 
     #[inline(always)]
     fn warp_event(&mut self, at: &Running, event: WarpEvent) -> Step {
-        if matches!(event, WarpEvent::Op(Op::Probe(_) | Op::Collective(_)) | WarpEvent::Access(_) | WarpEvent::Exiting) {
+        if matches!(
+            event,
+            WarpEvent::Op(Op::Probe(_) | Op::Collective(_)) | WarpEvent::Access(_) | WarpEvent::Exiting
+        ) {
             self.observe(at, event);
         }
         Ok(())

@@ -31,7 +31,9 @@ fn read(at: &Running, Float { value, format }: Float, lane: usize) -> f64 {
 /// The running lanes in which a register is not finite, with its class.
 fn not_finite(at: &Running, float: Float) -> impl Iterator<Item = (usize, usize)> {
     let mask = match float.format {
-        Format::Single => Row::select(|lane| !f32::from_bits(at.registers.get(float.value.reg)[lane]).is_finite()),
+        Format::Single => {
+            Row::select(|lane| !f32::from_bits(at.registers.get(float.value.reg)[lane]).is_finite())
+        }
         _ => !0,
     };
     lanes(mask & at.path.mask).filter_map(move |lane| Some((lane, class(read(at, float, lane))?)))
@@ -82,7 +84,8 @@ impl NotFinite {
 
     pub fn computed(&mut self, at: &Running, operation: &Operation, operands: &[Float], result: Float) {
         for (lane, made) in not_finite(at, result) {
-            let (thread, values) = (at.rank(lane), || operands.iter().map(|&operand| read(at, operand, lane)));
+            let (thread, values) =
+                (at.rank(lane), || operands.iter().map(|&operand| read(at, operand, lane)));
             let origin = match values().find_map(class) {
                 Some(inherited) => self.origin(thread, inherited).cloned(),
                 None => Some(Arc::new(Origin {
@@ -110,9 +113,11 @@ impl NotFinite {
             return;
         }
         let Some(format) = formats.of(at, event) else { return };
-        let (memory, size) = (located.backing.open(at.executor, at.block, at.warp), format.storage_bits() / 8);
+        let (memory, size) =
+            (located.backing.open(at.executor, at.block, at.warp), format.storage_bits() / 8);
         for lane in lanes(located.mask) {
-            for place in (located.offset(lane)..).step_by(size as usize).take((access.bytes / size) as usize) {
+            for place in (located.offset(lane)..).step_by(size as usize).take((access.bytes / size) as usize)
+            {
                 let value = match format {
                     Format::Single => memory.get::<f32>(place).into(),
                     Format::Double => memory.get(place),
@@ -120,7 +125,9 @@ impl NotFinite {
                 };
                 match class(value) {
                     Some(class) if is_read => self.is_given[class] = true,
-                    Some(class) if let Some(origin) = self.origin(at.rank(lane), class) => report(at, event, lane, origin),
+                    Some(class) if let Some(origin) = self.origin(at.rank(lane), class) => {
+                        report(at, event, lane, origin)
+                    }
                     _ => {}
                 }
             }

@@ -33,7 +33,8 @@ fn is_zero(at: &Running, access: &Access, lane: usize) -> bool {
 
 /// Whether each step has half the threads of the one before, rounded down, and the first half of the block's.
 fn halves(steps: &[(u32, u32)], threads: u64) -> bool {
-    steps.len() > 1 && steps.iter().zip(1..).all(|(&(_, count), step)| u64::from(count) == threads >> step.min(63))
+    steps.len() > 1
+        && steps.iter().zip(1..).all(|(&(_, count), step)| u64::from(count) == threads >> step.min(63))
 }
 
 impl PartialSums {
@@ -51,7 +52,8 @@ impl PartialSums {
                 continue;
             }
             if !is_zero(at, access, lane) {
-                self.unread.insert(address, Unread { thread: at.rank(lane), line, bytes: access.bytes, phase });
+                self.unread
+                    .insert(address, Unread { thread: at.rank(lane), line, bytes: access.bytes, phase });
             }
             let steps = self.steps.entry((access.id, address >> SHARED_SLOT_BITS)).or_default();
             match steps.last_mut() {
@@ -65,14 +67,19 @@ impl PartialSums {
         let (grid, threads) = (at.executor.grid, at.executor.grid.shape.block.volume());
         let is_dropped = |&(address, value): &(&u64, &Unread)| {
             let mut steps = self.steps.iter().filter(|((_, array), _)| *array == address >> SHARED_SLOT_BITS);
-            steps.any(|(_, steps)| halves(steps, threads) && steps.last().is_some_and(|last| value.phase < last.0))
+            steps.any(|(_, steps)| {
+                halves(steps, threads) && steps.last().is_some_and(|last| value.phase < last.0)
+            })
         };
         if let Some((&address, &Unread { thread, line, bytes, .. })) = self.unread.iter().find(is_dropped)
             && let Some(element) = at.executor.element(Subject::Shared(address), bytes)
             && !at.is_library_code([line; 2])
         {
-            let (bug, thread) = (Bug::PartialSumDropped { element, threads }, grid.thread(at.block.index, thread));
-            at.warn(FindingKind::Suspicious, [line; 2], 1, || grid.finding(bug, thread, [(line, Label::Bug)]));
+            let (bug, thread) =
+                (Bug::PartialSumDropped { element, threads }, grid.thread(at.block.index, thread));
+            at.warn(FindingKind::Suspicious, [line; 2], 1, || {
+                grid.finding(bug, thread, [(line, Label::Bug)])
+            });
         }
     }
 }

@@ -47,7 +47,13 @@ impl SameElements {
         }
         let lane = first_lane(located.mask);
         let (address, line) = (at.address(access, lane), at.line());
-        let first = || Store { line, thread: at.thread(lane), first: at.element(access, lane), latest: address, elements: 1 };
+        let first = || Store {
+            line,
+            thread: at.thread(lane),
+            first: at.element(access, lane),
+            latest: address,
+            elements: 1,
+        };
         let store = self.stores.entry((access.id, at.warp.index)).or_insert_with(first);
         if std::mem::replace(&mut store.latest, address) != address {
             store.elements += 1;
@@ -59,7 +65,8 @@ impl SameElements {
 
     pub fn block_ends(&mut self, at: &Running) {
         let loops = self.stores.iter().filter(|(_, store)| store.elements >= FEWEST_ELEMENTS);
-        if let Some((_, Store { line, thread, first: Some(element), .. })) = loops.min_by_key(|(key, _)| **key)
+        if let Some((_, Store { line, thread, first: Some(element), .. })) =
+            loops.min_by_key(|(key, _)| **key)
             && !std::mem::replace(&mut self.has_divided_work, true)
             && !at.is_library_code([*line; 2])
         {

@@ -65,7 +65,9 @@ impl Children {
         let Self { name, launched, mut waiting, .. } = self;
         let shadows = regions.into_iter().filter_map(|it| Some((it.address, it.shadow?))).collect();
         let parent = Arc::new(Parent { name, timeline, lines, shadows });
-        waiting.extend(launched.into_iter().map(|(number, point)| (number, Origin { parent: parent.clone(), point })));
+        waiting.extend(
+            launched.into_iter().map(|(number, point)| (number, Origin { parent: parent.clone(), point })),
+        );
         Self { waiting, ..Self::default() }
     }
 
@@ -106,7 +108,11 @@ fn compare(origin: &Origin, at: &Running, region: u64, event: &ArrayAccess) {
         at.warn(FindingKind::Race, lines, 1 + racing.count() as u32, || {
             let element = at.element(access, lane);
             let bug = Bug::ChildRace { action, element, parent: parent.name.clone(), parent_action };
-            at.executor.grid.finding(bug, at.thread(lane), lines.into_iter().zip([Label::Bug, Label::EarlierAccess]))
+            at.executor.grid.finding(
+                bug,
+                at.thread(lane),
+                lines.into_iter().zip([Label::Bug, Label::EarlierAccess]),
+            )
         });
     }
 }

@@ -97,7 +97,8 @@ impl Observer for Races {
     fn fork(&self, threads: usize) -> Option<Vec<Self>> {
         let earlier = self.regions.iter().map(|records| (records.address, records.clone())).collect();
         let forked = Arc::new(Forked { earlier, shadows: Mutex::default() });
-        let fork = |_| Self { forked: Some(forked.clone()), children: self.children.fork(), ..Self::default() };
+        let fork =
+            |_| Self { forked: Some(forked.clone()), children: self.children.fork(), ..Self::default() };
         Some((0..threads).map(fork).collect())
     }
 

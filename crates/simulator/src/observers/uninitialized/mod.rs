@@ -143,7 +143,8 @@ impl Uninitialized {
                 _ => GarbageSource::UnknownMemory,
             };
             let grid = at.executor.grid;
-            let later = (!grid.is_same_line(at.line(), origin.line)).then_some((at.line(), Label::GarbageUsed));
+            let later =
+                (!grid.is_same_line(at.line(), origin.line)).then_some((at.line(), Label::GarbageUsed));
             let lines = [(origin.line, Label::Bug)].into_iter().chain(later);
             grid.finding(Bug::Uninitialized { source, used }, grid.thread(origin.block, origin.thread), lines)
         });
