@@ -107,6 +107,7 @@ def constants(properties: Mapping[str, int], time: Mapping[str, float]) -> dict[
         },
         "dram": {
             "latency": cycles["chase 524288 1"] - address,
+            "slowest_latency": cycles["chase 524288 32"] - address,
             "sector_interval": (cycles["copy_all 512"] - cycles["nothing"]) / (512 * MIB / 32),
             "line_interval": per_request("read_lines dram 1 0") / 32,
             "update_interval": per_request("write_lines dram 1 0") / 32,

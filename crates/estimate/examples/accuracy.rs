@@ -3,7 +3,7 @@
 #[path = "../tests/corpus/mod.rs"]
 mod corpus;
 
-use warpbook_estimate::Card;
+use warpbook_estimate::{Card, SAMPLE};
 
 fn main() {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
@@ -11,8 +11,9 @@ fn main() {
         panic!("give a card and a folder, as in `h100 given`")
     };
     let card = Card::named(card).expect("a card of crates/estimate/cards");
-    let cases =
-        corpus::set(folder, card, |name| parts.is_empty() || parts.iter().any(|part| name.contains(part)));
+    let cases = corpus::set(folder, card, SAMPLE, |name| {
+        parts.is_empty() || parts.iter().any(|part| name.contains(part))
+    });
     println!("launch\tmeasured µs\testimated µs\tratio\tseconds\tM instructions\tbottleneck");
     for case in &cases {
         let corpus::Case { name, measured, estimate, seconds, instructions, .. } = case;

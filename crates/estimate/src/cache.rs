@@ -1,13 +1,16 @@
 //! Passes a block's requests through its share of the L1 cache and of the L2 cache.
 //!
-//! The simulator runs one warp at a time, and a GPU runs them together. So the requests are taken in rounds, one
-//! from each warp. A line counts as evicted once as many others as the cache holds have been brought in after it.
+//! The simulator runs one warp at a time, and a GPU runs them together. So the warps take turns, each with a few
+//! loads in a row. A line counts as evicted once as many others as the cache holds have been brought in after it.
 
 use crate::recorder::Block;
 use crate::request::{Line, Request, Space};
 use crate::traffic::Array;
 use rustc_hash::FxHashMap;
 use warpbook_model::profile::Action;
+
+/// How many loads a warp makes before it waits for the first, in an unrolled loop.
+const LOADS_IN_TURN: u32 = 8;
 
 /// What is known of a line that the block has touched.
 #[derive(Default)]
@@ -32,6 +35,8 @@ struct Entry {
 pub struct Shares {
     pub l1_lines: u32,
     pub l2_lines: u32,
+    /// How many blocks share the L2 cache.
+    pub blocks: u32,
 }
 
 struct Caches<'a> {
@@ -40,6 +45,7 @@ struct Caches<'a> {
     entries: FxHashMap<(u32, u32), Entry>,
     l1_time: u32,
     l2_time: u32,
+    /// The requests of all warps that have the same round are made at about the same time.
     round: u32,
 }
 
@@ -60,7 +66,11 @@ impl Caches<'_> {
         if !is_new && self.l2_time - entry.l2_time > self.shares.l2_lines {
             entry.leave_l2(array);
         }
-        self.l2_time += u32::from(entry.read | entry.written == 0);
+        if is_new && request.is_random() {
+            array.count_random_line(number);
+        }
+        // All the blocks share one copy of a small array, which takes little of any block's share.
+        self.l2_time += u32::from(entry.read | entry.written == 0 && !array.is_small(self.shares));
         if self.l1_time - entry.l1_time > self.shares.l1_lines {
             entry.present = 0;
         }
@@ -88,7 +98,7 @@ impl Caches<'_> {
             let has_mask = match request.action {
                 Action::Read => false,
                 Action::Write => line.has_partial_sector(),
-                Action::Atomic => true,
+                Action::Atomic => line.words.count_ones() > 1,
             };
             request.l2_lines += 1;
             request.l2_packets += missing.count_ones() as u16 + u16::from(has_mask);
@@ -104,20 +114,24 @@ pub fn filter(block: &mut Block, arrays: &mut [Array], shares: Shares) {
     for phase in 0..=block.barriers {
         let mut has_more = true;
         while std::mem::take(&mut has_more) {
-            caches.round += 1;
+            let first_round = caches.round + 1;
             for (owner, (warp, next)) in block.warps.iter_mut().zip(&mut next).enumerate() {
                 let end = warp.phase_end(phase);
                 let in_phase =
                     warp.requests[*next..].iter_mut().take_while(|request| request.position <= end);
-                let Some(request) = in_phase.inspect(|_| *next += 1).find(|it| !it.lines.is_empty()) else {
-                    continue;
-                };
-                for &line in &warp.lines[request.lines.start as usize..request.lines.end as usize] {
-                    caches.access(request, line, owner as u32);
+                let cached = in_phase.inspect(|_| *next += 1).filter(|request| !request.lines.is_empty());
+                for (round, request) in (first_round..first_round + LOADS_IN_TURN).zip(cached) {
+                    (caches.round, has_more) = (round, true);
+                    for &line in &warp.lines[request.lines.start as usize..request.lines.end as usize] {
+                        caches.access(request, line, owner as u32);
+                    }
+                    caches.arrays[request.array as usize].count_request(request);
+                    if request.action != Action::Read {
+                        break;
+                    }
                 }
-                caches.arrays[request.array as usize].count_request(request);
-                has_more = true;
             }
+            caches.round = first_round + LOADS_IN_TURN;
         }
     }
     for ((array, _), mut entry) in caches.entries {

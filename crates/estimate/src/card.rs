@@ -143,12 +143,21 @@ pub struct Atomics {
 #[derive(Debug, Deserialize, PartialEq)]
 pub struct Dram {
     pub latency: f64,
+    /// Until the last of 32 lines has arrived.
+    pub slowest_latency: f64,
     /// In a long run.
     pub sector_interval: f64,
     /// The least for a line that is wanted alone.
     pub line_interval: f64,
     /// To change a part of such a line, which reads it and writes it.
     pub update_interval: f64,
+}
+
+impl Dram {
+    /// How much later than a single line the last of several arrives.
+    pub fn lateness(&self, lines: u32) -> f64 {
+        (self.slowest_latency - self.latency) * f64::from(lines.clamp(1, 32).ilog2()) / 5.0
+    }
 }
 
 #[derive(Debug, Deserialize, PartialEq)]

@@ -40,8 +40,14 @@ impl Demand {
 
     /// The time for all of it, if it is in the cycles of one unit of each kind.
     pub fn time(&self) -> f64 {
-        let memory = self.most_of(&[Unit::Link, Unit::L2, Unit::Dram]);
-        overlapped(&[self.most_of(&PIPES), self.most_of(&[Unit::Barriers, Unit::L1, Unit::Constant]), memory])
+        // The FP32 pipe takes an instruction in each cycle, so it never holds issue up. The slower pipes do.
+        const GROUPS: [&[Unit]; 4] = [
+            &[Unit::Issue, Unit::Single],
+            &[Unit::Double, Unit::Integer, Unit::IntegerProduct, Unit::Special, Unit::Tensor],
+            &[Unit::Barriers, Unit::L1, Unit::Constant],
+            &[Unit::Link, Unit::L2, Unit::Dram],
+        ];
+        overlapped(&GROUPS.map(|units| self.most_of(units)))
     }
 }
 

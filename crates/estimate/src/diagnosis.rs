@@ -15,6 +15,9 @@ const BUSY: f64 = 0.6;
 /// An arrangement of blocks is to blame if a better one would leave only this share of the time.
 const IMPROVED: f64 = 0.7;
 
+/// If this share of the instructions are FP32 arithmetic, there are few others to save.
+const MOSTLY: f64 = 0.8;
+
 /// Adds up the amounts of equal keys. The largest sum is first.
 fn ranked<K: PartialEq>(amounts: impl Iterator<Item = (K, f64)>) -> Vec<(K, f64)> {
     let mut sums: Vec<(K, f64)> = Vec::new();
@@ -31,13 +34,19 @@ fn ranked<K: PartialEq>(amounts: impl Iterator<Item = (K, f64)>) -> Vec<(K, f64)
 /// Why a step keeps a unit busy.
 fn cause(unit: Unit, step: &Step, cost: &StepCost) -> Bottleneck {
     let is_wasteful = 2 * cost.wasteful_requests > cost.requests;
+    // A cache may make good what a single request wastes.
+    let reaches_unit = match unit {
+        Unit::Link | Unit::L2 => cost.fate.wastes_l2,
+        Unit::Dram => cost.fate.wastes_dram,
+        _ => true,
+    };
     match cost.access.filter(|_| !PIPES.contains(&unit)) {
         Some((Space::Shared, Action::Atomic)) => Bottleneck::SharedAtomics,
         Some((Space::Shared, _)) if is_wasteful => Bottleneck::BankConflicts,
         Some((Space::Shared, _)) => Bottleneck::SharedMemory,
         Some((Space::Local, _)) => Bottleneck::LocalMemory,
         Some((Space::Constant, _)) if is_wasteful => Bottleneck::ScatteredConstants,
-        Some((Space::Global, _)) if is_wasteful => Bottleneck::Uncoalesced(unit),
+        Some((Space::Global, _)) if is_wasteful && reaches_unit => Bottleneck::Uncoalesced(unit),
         None if step.operation.is_division() => Bottleneck::Division,
         _ => Bottleneck::Busy(unit),
     }
@@ -82,6 +91,9 @@ pub fn explain(
         _ if schedule.if_even < IMPROVED * schedule.cycles => Bottleneck::UnevenBlocks,
         _ if schedule.if_full < IMPROVED * schedule.if_even => Bottleneck::LastWave,
         Some(unit) if PIPES.contains(&unit) && active_lanes < 16.0 => Bottleneck::IdleLanes,
+        Some(Unit::Issue) if schedule.busy[Unit::Single] > MOSTLY * schedule.busy[Unit::Issue] => {
+            of_unit(Unit::Single)
+        }
         Some(unit) => of_unit(unit),
         None => {
             let stalls = ranked(steps().map(|(_, cost)| (stall(cost), cost.stalls)));

@@ -73,6 +73,7 @@ impl Layout {
             shares: Shares {
                 l1_lines: (l1_bytes / LINE_BYTES as f64) as u32 / resident,
                 l2_lines: (card.l2.whole_bytes / LINE_BYTES as f64 / concurrent) as u32,
+                blocks: concurrent as u32,
             },
             loads_in_flight: (registers.unwrap_or(USUAL_REGISTERS) as usize / 2).max(4),
         }
@@ -108,7 +109,7 @@ impl Layout {
         let wave = |count: f64, pause: f64| self.wave(count, latency + pause, mean.times(count));
         let earlier = ((self.turns - 1.0) / self.resident_blocks).floor();
         let full = wave(self.resident_blocks, turnaround);
-        let even = earlier * full + wave(self.turns - earlier * self.resident_blocks, 0.0);
+        let even = earlier * full + wave(self.turns - earlier * self.resident_blocks, turnaround);
 
         let among_others = |block: &BlockTime| {
             let mut demand = mean.times(self.resident_blocks - 1.0);
@@ -127,6 +128,7 @@ impl Layout {
         let waves = self.blocks / self.concurrent_blocks();
         let unfilled = self.blocks / (self.turns * self.busy_multiprocessors);
         let if_full = if earlier > 0.0 { waves * full } else { unfilled * even };
-        Schedule { cycles: uneven.max(serial), if_even: even.max(serial), if_full: if_full.max(serial), busy }
+        let [cycles, if_even, if_full] = [uneven, even, if_full].map(|time| overlapped(&[time, serial]));
+        Schedule { cycles, if_even, if_full, busy }
     }
 }

@@ -18,7 +18,7 @@ use warpbook_simulator::sampling::{Access, Sampler, Target, Wanted, WarpId};
 pub const SAMPLE: u64 = 6_000_000;
 /// Blocks that are all alike need only this share of it.
 const SHARE_IF_ALIKE: u64 = 6;
-/// A block that has begun may take this many full samples.
+/// A block that has begun may take this many samples, of at least a quarter of the full size.
 const OVERRUN: u64 = 2;
 /// What things other than an instruction count as.
 const REQUEST_WORK: u64 = 8;
@@ -159,7 +159,7 @@ impl<'a> Recorder<'a> {
     }
 
     fn is_full(&self) -> bool {
-        self.work > OVERRUN * SAMPLE
+        self.work > OVERRUN * self.sample.max(SAMPLE / 4)
     }
 
     fn end_block(&mut self, index: usize) {
@@ -214,6 +214,7 @@ impl<'a> Recorder<'a> {
             let is_combined = is_uniform && !kind.is_float && !kind.is_indirect;
             let lanes = if is_combined { &access.lanes[..1] } else { access.lanes };
             self.arrays[array as usize].count_atomic(lanes, kind.is_float, block, self.card);
+            request.repeat_for_crowds(lanes);
             self.work += 2 * lanes.len() as u64;
         }
         self.work += REQUEST_WORK + request.lines.len() as u64;

@@ -1,8 +1,8 @@
 //! Times a block that has a multiprocessor to itself, and adds up what it asks of each unit.
 //!
-//! Between two branches the compiler orders instructions well, so each starts as soon as its operands are ready. A
-//! load does not hold its warp up until its value is used. Between two barriers, the block takes as long as its
-//! slowest warp, overlapped with the work that all its warps give the multiprocessor's units.
+//! Between two branches the compiler orders instructions well, so each starts as soon as its operands are ready and
+//! a register is free. A load does not hold its warp up until its value is used. Between two barriers, the block
+//! takes as long as its slowest warp, overlapped with the work that all its warps give the multiprocessor's units.
 
 use crate::code::{Price, Role, Step};
 use crate::demand::{self, Demand, PER_MULTIPROCESSOR, PIPES, SCHEDULERS};
@@ -17,6 +17,9 @@ use warpbook_model::profile::Action;
 
 /// The share of a branch's time that is spent after its condition is known.
 const JUMP_SHARE: f64 = 0.45;
+
+/// The compiler interleaves floating-point instructions only this far, so as to save registers.
+const INTERLEAVED: usize = 24;
 
 pub struct BlockTime {
     /// The part of its time alone that is spent waiting, and that other blocks can use.
@@ -33,6 +36,8 @@ pub struct StepCost {
     pub stalls: f64,
     /// Of its latest request.
     pub access: Option<(Space, Action)>,
+    /// What becomes of that request beyond the L1 cache.
+    pub fate: Fate,
     pub requests: u64,
     pub wasteful_requests: u64,
     pub executions: u64,
@@ -60,7 +65,15 @@ struct Cursor {
     stored: [f64; 2],
     /// When each load that is under way arrives. Each takes a register.
     loads: VecDeque<f64>,
+    /// When the latest floating-point instructions started, as a ring, and how many there have been.
+    float_starts: [f64; INTERLEAVED],
+    floats: usize,
     rounds: u32,
+    /// How many lines it awaits from beyond the L1 cache, and when the last of them arrives.
+    awaited_lines: u32,
+    awaited_until: f64,
+    /// The highest chance that one of its loads since the latest barrier has waited for DRAM.
+    dram_chance: f64,
 }
 
 /// When a register's value is ready, and the step that makes it.
@@ -145,7 +158,10 @@ impl<'a> Replay<'a> {
             PER_MULTIPROCESSOR.into_iter().for_each(|unit| own[unit] = all[unit]);
             // A warp's time already has its own use of the units.
             let others = own.time() * (1.0 - 1.0 / block.warps.len() as f64);
-            let slowest = (self.now - start) * block.length_factor;
+            // Whichever warp DRAM serves last holds the others up.
+            let chances = cursors.iter_mut().map(|cursor| std::mem::take(&mut cursor.dram_chance));
+            let lateness = self.card.dram.lateness(chances.sum::<f64>().round() as u32);
+            let slowest = (self.now - start + lateness) * block.length_factor;
             alone += demand::overlapped(&[slowest, others * block.work_factor]);
             total += all.times(block.work_factor);
         }
@@ -196,6 +212,9 @@ impl<'a> Replay<'a> {
             return (operands, producer);
         }
         let mut start = operands.max(cursor.floor + cursor.used[price.unit]);
+        if matches!(price.unit, Unit::Single | Unit::Double | Unit::Special) {
+            start = cursor.interleave(start);
+        }
         let (mut slots, mut ready) = (price.slots, start + price.latency);
         cursor.used[price.unit] += price.interval;
         while let Some(request) = requests.get(cursor.request).filter(|it| it.position <= cursor.position) {
@@ -204,6 +223,9 @@ impl<'a> Replay<'a> {
                 self.costs.steps[number as usize].demand[Unit::Issue] -= std::mem::take(&mut slots);
             }
             start = start.max(cursor.earliest(request, self.layout.loads_in_flight));
+            if start >= cursor.awaited_until {
+                cursor.awaited_lines = 0;
+            }
             ready = ready.max(start + self.serve(request, number, cursor));
             cursor.note(request, start, ready, step.writes.len());
         }
@@ -277,14 +299,18 @@ impl<'a> Replay<'a> {
         charge(Unit::Link, link);
         charge(Unit::L2, l2);
         charge(Unit::Dram, packets * fate.dram_cycles);
+        cost.fate = fate;
         if !request.waits_for_l2 {
             return card.l1.latency + delay;
         }
         let any_line = |chance: f64| (chance * lines.max(1.0)).min(1.0);
         let l2_latency =
             if request.action == Action::Atomic { card.atomics.latency } else { card.l2.latency };
-        let beyond =
-            l2_latency - card.l1.latency + any_line(fate.dram_chance) * (card.dram.latency - card.l2.latency);
+        let dram_chance = any_line(fate.dram_chance);
+        cursor.dram_chance = cursor.dram_chance.max(dram_chance);
+        cursor.awaited_lines += u32::from(request.l2_lines);
+        let in_dram = card.dram.latency + card.dram.lateness(cursor.awaited_lines) - card.l2.latency;
+        let beyond = l2_latency - card.l1.latency + dram_chance * in_dram;
         card.l1.latency + delay.max(link) + any_line(fate.l2_share) * beyond
     }
 }
@@ -296,6 +322,15 @@ impl Cursor {
         *demand += used;
         self.clock = (self.clock + pause).max(self.floor + used.most_of(&PIPES));
         self.floor = self.clock;
+    }
+
+    /// When a floating-point instruction starts, whose operands are ready at `start`.
+    fn interleave(&mut self, start: f64) -> f64 {
+        let latest = self.float_starts[(self.floats + INTERLEAVED - 1) % INTERLEAVED];
+        let oldest = &mut self.float_starts[self.floats % INTERLEAVED];
+        let start = start.max(*oldest);
+        (*oldest, self.floats) = (start.max(latest), self.floats + 1);
+        start
     }
 
     fn earliest(&self, request: &Request, most_loads: usize) -> f64 {
@@ -311,6 +346,9 @@ impl Cursor {
         if request.action != Action::Read {
             self.stored[usize::from(request.space == Space::Shared)] = start;
             return;
+        }
+        if request.waits_for_l2 {
+            self.awaited_until = self.awaited_until.max(ready);
         }
         self.loads.extend(std::iter::repeat_n(ready, registers));
         self.loads.drain(..self.loads.len().saturating_sub(crate::grid::MOST_REGISTERS));

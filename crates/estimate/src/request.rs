@@ -46,9 +46,10 @@ pub struct Request {
     pub kind: AccessKind,
     /// An index in the launch's arrays, in global and local memory.
     pub array: u32,
-    /// Cycles of the L1 cache or the constant cache, and the fewest that so much data could take.
+    /// Cycles of the L1 cache or the constant cache.
     pub passes: f32,
-    pub least_passes: f32,
+    /// The sectors that would hold what its lanes want, if that lay together.
+    pub wanted_sectors: u16,
     /// What it takes on top of a hit in the nearest cache, for its own passes.
     pub delay: f32,
     /// Set if it has no instruction of its own, as a later part of a vector.
@@ -101,7 +102,7 @@ impl Request {
             kind,
             array: 0,
             passes: 0.0,
-            least_passes: 0.0,
+            wanted_sectors: 0,
             delay: 0.0,
             is_merged: false,
             lines: 0..0,
@@ -113,9 +114,21 @@ impl Request {
         }
     }
 
+    /// Whether its addresses follow no pattern that neighbouring blocks share.
+    pub fn is_random(&self) -> bool {
+        self.space == Space::Global && (self.kind.is_indirect || self.is_scattered)
+    }
+
     fn take(&mut self, passes: f64, least: f64) {
-        (self.passes, self.least_passes, self.delay) = (passes as f32, least as f32, passes as f32);
+        (self.passes, self.delay) = (passes as f32, passes as f32);
         self.is_wasteful = passes >= 2.0 * least;
+    }
+
+    /// The L2 cache serves each lane of an atomic in a message of its own, if an earlier lane has its address.
+    pub fn repeat_for_crowds(&mut self, lanes: &[(u8, u64)]) {
+        let repeats = lanes.len() - request_cost::broadcasts(lanes).actual as usize;
+        let messages = repeats.min((largest_crowd(lanes) - 1) * self.lines.len());
+        (self.l2_lines, self.l2_packets) = (messages as u16, messages as u16);
     }
 
     /// `warps` are those of the block, which may compete for an address.
@@ -193,6 +206,7 @@ impl Request {
         };
         self.take(passes.max(lookups), least);
         let needed = (4 * u64::from(words)).div_ceil(SECTOR_BYTES) as u32;
+        self.wanted_sectors = needed as u16;
         self.is_wasteful = lines.len() > 2 && (sectors >= 2 * needed || lines.len() as f64 >= 4.0 * least);
         let step = |pair: &[Line]| pair[1].number.wrapping_sub(pair[0].number);
         let changes =

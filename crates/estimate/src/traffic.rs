@@ -2,16 +2,21 @@
 //! long its atomics queue.
 //!
 //! Blocks that share data in a regular pattern are taken to run at about the same time, so that DRAM supplies the
-//! data once. An array that is accessed at random is found in the L2 cache as often as its size allows.
+//! data once. An array that is accessed at random is found in the L2 cache as often as its size allows, and so are
+//! the lines of it that several of the sampled blocks want, such as the top of a tree.
 
+use crate::cache::Shares;
 use crate::card::Card;
 use crate::grid::Layout;
-use crate::request::{LINE_BYTES, Request, Space};
+use crate::request::{LINE_BYTES, Request};
 use rustc_hash::FxHashMap;
 use warpbook_model::profile::{Action, SECTOR_BYTES};
 
 /// This many bytes in a row belong to one slice of the L2 cache.
 const SLICE_BYTES: u64 = 512;
+
+/// Traffic is wasteful if it is this many times what is wanted.
+const WASTEFUL: f64 = 1.5;
 
 /// Lines of an array, by how many of their sectors were wanted.
 #[derive(Clone, Copy, Default)]
@@ -55,6 +60,10 @@ pub struct Array {
     read_packets: u64,
     write_packets: u64,
     random_packets: u64,
+    /// The sectors that would hold what the lanes of its requests want.
+    wanted_sectors: u64,
+    /// For each line of those requests, how many blocks have wanted it.
+    random_lines: FxHashMap<u32, u32>,
     slices: FxHashMap<u64, Queue>,
     floats: FxHashMap<u64, Queue>,
 }
@@ -68,6 +77,9 @@ pub struct Fate {
     pub dram_chance: f64,
     /// DRAM's cycles for each packet.
     pub dram_cycles: f64,
+    /// Whether the L2 cache, and DRAM, move much more of it than the lanes want.
+    pub wastes_l2: bool,
+    pub wastes_dram: bool,
 }
 
 impl Array {
@@ -89,8 +101,24 @@ impl Array {
         let packets = u64::from(request.l2_packets);
         *if request.action == Action::Read { &mut self.read_packets } else { &mut self.write_packets } +=
             packets;
-        let is_random = request.space == Space::Global && (request.kind.is_indirect || request.is_scattered);
-        self.random_packets += if is_random { packets } else { 0 };
+        self.wanted_sectors += u64::from(request.wanted_sectors);
+        self.random_packets += if request.is_random() { packets } else { 0 };
+    }
+
+    pub fn count_random_line(&mut self, number: u32) {
+        *self.random_lines.entry(number).or_default() += 1;
+    }
+
+    /// Whether it takes no more than a quarter of the L2 cache.
+    pub fn is_small(&self, shares: Shares) -> bool {
+        let room = u64::from(shares.l2_lines) * u64::from(shares.blocks) * LINE_BYTES;
+        self.bytes.is_some_and(|bytes| 4 * bytes <= room)
+    }
+
+    /// The share of its random accesses that go to a line which no other sampled block has wanted.
+    fn unshared(&self) -> f64 {
+        let once = self.random_lines.values().filter(|&&blocks| blocks == 1).count();
+        once as f64 / f64::from(self.random_lines.values().sum::<u32>().max(1))
     }
 
     /// Lanes with the same address go in separate rounds, and each round sends a message for each line.
@@ -146,20 +174,26 @@ impl Array {
 
         let packets = (self.read_packets + self.write_packets).max(1) as f64;
         let outside = (1.0 - card.l2.shared_bytes / (size * SECTOR_BYTES as f64)).max(0.0);
-        let missed = outside * self.random_packets as f64 / packets;
+        let missed = outside.min(self.unshared()) * self.random_packets as f64 / packets;
         let at_random = scale * self.read.sum(alone).max(self.written.sum(updated));
         let regular = streamed(self.read) + streamed(self.written);
+        // A line that many blocks want stays in the L2 cache, though it seemed to leave the share of each.
+        let touched = scale * self.read.sum(|_| 4.0).max(self.written.sum(|_| 4.0));
+        let returns = scale * (size / touched.max(1.0)).min(1.0);
         let cycles =
-            missed * at_random.max(regular) + (1.0 - missed) * regular + scale * self.again.sum(alone);
+            missed * at_random.max(regular) + (1.0 - missed) * regular + returns * self.again.sum(alone);
 
         let reads = scale * self.read_packets.max(1) as f64;
-        let fetched = (scale * self.read.sectors()).min(size) + scale * self.again.sectors();
+        let fetched = (scale * self.read.sectors()).min(size) + returns * self.again.sectors();
         let is_table = self.write_packets == 0 && size * SECTOR_BYTES as f64 <= layout.l1_bytes;
+        let wanted = self.wanted_sectors as f64;
         Fate {
             l2_share: if is_table { (size * layout.busy_multiprocessors / reads).min(1.0) } else { 1.0 },
             // Those who come second to a line often still wait for it.
             dram_chance: evicted * (fetched / reads).min(1.0).sqrt().max(missed),
             dram_cycles: evicted * cycles / (scale * packets),
+            wastes_l2: packets > WASTEFUL * wanted,
+            wastes_dram: cycles > WASTEFUL * scale * wanted * dram.sector_interval,
         }
     }
 }

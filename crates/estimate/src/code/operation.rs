@@ -16,6 +16,8 @@ pub enum Operation {
     Half,
     Double,
     Special,
+    /// A special function whose operand and result are scaled, in case one is subnormal.
+    ScaledSpecial,
     SingleDivision,
     SingleRoot,
     DoubleDivision,
@@ -64,6 +66,10 @@ impl Operation {
             Self::Half => (1.0, Unit::Single, times.half_precision),
             Self::Double => (1.0, Unit::Double, times.double_precision),
             Self::Special => (1.0, Unit::Special, times.special),
+            Self::ScaledSpecial => {
+                let latency = times.special.latency + 5.0 * times.single.latency;
+                (4.0, Unit::Special, Timing { latency, ..times.special })
+            }
             Self::SingleDivision => (10.0, Unit::Special, times.single_division),
             Self::SingleRoot => (10.0, Unit::Special, times.single_root),
             Self::DoubleDivision => (18.0, Unit::Double, times.double_division),
@@ -89,6 +95,11 @@ fn float(instruction: &Instruction, of: Type) -> (Operation, f64) {
     let operation = match (instruction.opcode(), of.bits) {
         ("neg" | "abs", _) => Operation::Free,
         ("rsqrt", 64) if !instruction.has("ftz") => Operation::DoubleRoot,
+        ("div" | "rcp" | "sqrt" | "rsqrt" | "ex2" | "lg2", 32)
+            if is_approximate && !instruction.has("ftz") =>
+        {
+            Operation::ScaledSpecial
+        }
         ("div" | "rcp" | "sqrt" | "rsqrt", _) if is_approximate => Operation::Special,
         ("sin" | "cos" | "ex2" | "lg2" | "tanh", _) => Operation::Special,
         ("div", 64) => Operation::DoubleDivision,

@@ -73,6 +73,7 @@ fn slots(body: &Body, steps: Range<usize>) -> f64 {
     let slots = |step: &super::Step| match step.operation {
         Operation::Free => 0.0,
         operation if operation.is_division() => 8.0,
+        Operation::Other => 1.0,
         _ => step.count,
     };
     body.steps[steps].iter().map(slots).sum()

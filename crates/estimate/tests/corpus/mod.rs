@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, LazyLock};
 use std::time::Instant;
-use warpbook_estimate::{Card, Code, Kernel, Recorder, SAMPLE};
+use warpbook_estimate::{Card, Code, Kernel, Recorder};
 use warpbook_model::device::Limit;
 use warpbook_model::estimate::Estimate;
 use warpbook_model::{
@@ -17,7 +17,7 @@ use warpbook_toolkit::Toolkit;
 
 static TOOLKIT: LazyLock<Toolkit> = LazyLock::new(|| Toolkit::find(None).expect("the CUDA toolkit"));
 
-pub fn folder() -> PathBuf {
+fn folder() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/timing")
 }
 
@@ -119,7 +119,7 @@ impl Case {
 }
 
 /// Estimates each launch of a family that `is_wanted`, by its name.
-pub fn family(path: &Path, card: &Card, is_wanted: impl Fn(&str) -> bool) -> Vec<Case> {
+fn family(path: &Path, card: &Card, sample: u64, is_wanted: impl Fn(&str) -> bool) -> Vec<Case> {
     let (source, family) =
         (std::fs::read_to_string(path).unwrap(), path.file_stem().unwrap().to_str().unwrap());
     let recording = std::fs::read(folder().join(format!("{}.json", card.name.to_lowercase()))).unwrap();
@@ -148,6 +148,7 @@ pub fn family(path: &Path, card: &Card, is_wanted: impl Fn(&str) -> bool) -> Vec
     let case = |line: &str| {
         let (name, fields) = line.strip_prefix("// case ")?.split_once(' ')?;
         let name = Some(format!("{family}/{name}")).filter(|name| is_wanted(name))?;
+        let measured = recording["microseconds"][&name].as_f64().expect("every launch is recorded");
         let fields: HashMap<_, _> = fields.split(' ').filter_map(|field| field.split_once('=')).collect();
         let [grid, block] = ["grid", "block"].map(|field| {
             let sides: Vec<u32> = fields[field].split(',').map(|side| side.parse().unwrap()).collect();
@@ -172,7 +173,7 @@ pub fn family(path: &Path, card: &Card, is_wanted: impl Fn(&str) -> bool) -> Vec
         let static_shared_bytes =
             program.kernel(entry).map_or(static_shared_bytes, |it| it.needs.static_shared_bytes);
         let kernel = Kernel { code, entry, static_shared_bytes, resources: Some(resources) };
-        let mut recorder = Recorder::new(kernel, shape, card, SAMPLE);
+        let mut recorder = Recorder::new(kernel, shape, card, sample);
         let bound = BoundProgram { program, bindings: &[] };
         let profile =
             Inspection::default().launch((&view, bound), &launch, 0, Some(&mut recorder), &mut Unwatched);
@@ -181,7 +182,7 @@ pub fn family(path: &Path, card: &Card, is_wanted: impl Fn(&str) -> bool) -> Vec
         // The family `sums` has two jobs, one for rows and one for columns.
         let job = format!("{family} {} {}", fields["args"], family == "sums" && name.contains("/row"));
         Some(Case {
-            measured: recording["microseconds"][&name].as_f64().unwrap(),
+            measured,
             estimate: recorder.estimate(),
             instructions: counted as f64 * grid.volume() as f64 / profile.blocks_run as f64,
             seconds: started.elapsed().as_secs_f64(),
@@ -193,12 +194,12 @@ pub fn family(path: &Path, card: &Card, is_wanted: impl Fn(&str) -> bool) -> Vec
 }
 
 /// Estimates the families of one folder, two at a time.
-pub fn set(name: &str, card: &Card, is_wanted: impl Fn(&str) -> bool + Sync) -> Vec<Case> {
+pub fn set(name: &str, card: &Card, sample: u64, is_wanted: impl Fn(&str) -> bool + Sync) -> Vec<Case> {
     let files = std::fs::read_dir(folder().join(name)).unwrap();
     let files = std::sync::Mutex::new(files.map(|file| file.unwrap().path()));
     let work = || {
         let paths = std::iter::from_fn(|| files.lock().unwrap().next());
-        paths.flat_map(|path| family(&path, card, &is_wanted)).collect::<Vec<_>>()
+        paths.flat_map(|path| family(&path, card, sample, &is_wanted)).collect::<Vec<_>>()
     };
     let halves = std::thread::scope(|scope| [(); 2].map(|()| scope.spawn(work)).map(|it| it.join().unwrap()));
     let mut cases: Vec<_> = halves.into_iter().flatten().collect();
