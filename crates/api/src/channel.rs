@@ -3,6 +3,7 @@
 use crate::calls::Pointer;
 use bytemuck::{Pod, Zeroable};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::mm::MprotectFlags;
 use std::cell::RefCell;
 use std::io::{BufReader, Read, Write};
 use std::os::unix::net::UnixStream;
@@ -72,6 +73,8 @@ pub struct Crash {
     pub address: u64,
     /// Where the main thread's stack starts.
     pub stack: u64,
+    /// What `free` or `delete` was given, if the crash came in one.
+    pub freed: u64,
 }
 
 /// Why a call has no ordinary result.
@@ -109,6 +112,20 @@ pub fn fail<T>(code: ErrorCode, message: impl Into<String>) -> Result<T> {
 /// Fails the call with `cudaErrorInvalidValue`.
 pub fn invalid<T>(message: impl Into<String>) -> Result<T> {
     fail(ErrorCode::INVALID_VALUE, message)
+}
+
+/// Fails the call if `flags` has a bit that is not among the `known` ones.
+pub fn check_flags(flags: u32, known: u32) -> Result<()> {
+    match known {
+        _ if flags & !known == 0 => Ok(()),
+        0 => invalid("the flags must be 0"),
+        _ => invalid(format!("{:#x} is not a flag of this call", flags & !known)),
+    }
+}
+
+/// Fails the call unless `value` is among those of the enumeration called `name`.
+pub fn check_among(value: u32, values: std::ops::RangeInclusive<u32>, name: &str) -> Result<()> {
+    if values.contains(&value) { Ok(()) } else { invalid(format!("{value} is not a `{name}`")) }
 }
 
 pub struct Channel(RefCell<BufReader<UnixStream>>);
@@ -257,9 +274,9 @@ impl Channel {
         self.order(Order::Unmap, address, bytes, &[])
     }
 
-    /// While pages of the arena are closed, the program's first touch of one comes as a call.
-    pub fn protect(&self, address: u64, bytes: u64, closed: bool) -> Result<()> {
-        self.order(Order::Protect, address | u64::from(closed), bytes, &[])
+    /// The program's touch of a page that does not allow it comes as a call.
+    pub fn protect(&self, pages: std::ops::Range<u64>, protection: MprotectFlags) -> Result<()> {
+        self.order(Order::Protect, pages.start | u64::from(protection.bits()), pages.end - pages.start, &[])
     }
 
     pub fn end_program(&self) {

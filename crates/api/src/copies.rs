@@ -3,7 +3,8 @@
 use crate::calls::{Address, CopyParameters, CopySide, Extent, FillParameters, PitchedPointer};
 use crate::channel::{Result, Stop, fail, invalid};
 use bytemuck::Zeroable;
-use warpbook_context::{AllocationKind, Allocations, NULL_REACH, TrackedAllocation};
+use warpbook_context::{AllocationKind, Allocations, Movement, NULL_REACH, TrackedAllocation};
+use warpbook_model::footprint::Ranges;
 use warpbook_model::host_bug::Role;
 use warpbook_model::{DeviceAddress, ErrorCode, Finding, HostBug, Site};
 
@@ -58,11 +59,22 @@ impl Pitched {
         (DeviceAddress(self.start), if extent.is_empty() { 0 } else { bytes() })
     }
 
-    fn check_pitch(self, Extent { width, height, depth }: Extent, side: &str) -> Result<()> {
-        if width > self.pitch && height.min(depth) > 0 && height.max(depth) > 1 {
+    /// The bytes of a box, without the padding between its rows.
+    fn bytes(self, extent: Extent) -> Ranges {
+        let (start, bytes) = self.range(extent);
+        match extent.width.saturating_mul(extent.height).saturating_mul(extent.depth) >= bytes {
+            true => Ranges::of((start, bytes)),
+            false => self.row_starts(extent).map(|start| start..start.saturating_add(extent.width)).collect(),
+        }
+    }
+
+    /// Refuses rows that are wider than the pitch, with `code`.
+    fn check_pitch(self, extent: Extent, side: &str, code: ErrorCode) -> Result<()> {
+        if extent.width > self.pitch && !extent.is_empty() {
+            let (width, pitch) = (extent.width, self.pitch);
             return fail(
-                ErrorCode::INVALID_PITCH,
-                format!("each row is {width} bytes wide, but the pitch of {side} is only {}", self.pitch),
+                code,
+                format!("each row is {width} bytes wide, but the pitch of {side} is only {pitch}"),
             );
         }
         Ok(())
@@ -72,6 +84,10 @@ impl Pitched {
 impl Extent {
     pub fn is_empty(self) -> bool {
         [self.width, self.height, self.depth].contains(&0)
+    }
+
+    fn is_one_row(self) -> bool {
+        [self.height, self.depth] == [1, 1]
     }
 }
 
@@ -120,12 +136,34 @@ impl Transfer {
         })
     }
 
+    pub fn movement(&self) -> Movement {
+        Movement::copy(self.to.bytes(self.extent), self.from.bytes(self.extent))
+    }
+
+    /// Whether the call returns only once the copy, and so all before it in its stream, has finished.
+    pub fn holds_up_host(&self, is_synchronous: bool, allocations: &Allocations) -> bool {
+        let [to, from] = [self.to, self.from].map(|side| allocations.holding(DeviceAddress(side.start)));
+        let is_on_host =
+            |side: Option<&TrackedAllocation>| side.is_none_or(|it| it.kind == AllocationKind::Pinned);
+        match is_synchronous {
+            _ if self.extent.is_empty() => false,
+            true => ![to, from].iter().all(|side| side.is_some_and(TrackedAllocation::is_device_only)),
+            false => to.is_none() || (is_on_host(to) && is_on_host(from)),
+        }
+    }
+
     pub fn check(&self, allocations: &Allocations, site: Site) -> Result<()> {
         let Self { to, from, extent, direction } = *self;
-        if direction > INFERRED {
+        if direction > INFERRED && !extent.is_empty() {
             return fail(ErrorCode::INVALID_DIRECTION, format!("{direction} is not a `cudaMemcpyKind`"));
         }
-        to.check_pitch(extent, "the destination").and(from.check_pitch(extent, "the source"))?;
+        for (side, name) in [(to, "the destination"), (from, "the source")] {
+            match extent.is_one_row() {
+                true if side.pitch == 0 => {}
+                true => side.check_pitch(extent, name, ErrorCode::INVALID_VALUE)?,
+                false => side.check_pitch(extent, name, ErrorCode::INVALID_PITCH)?,
+            }
+        }
         let check = |role, side: Pitched, natural| {
             allocations.check_range(
                 site,
@@ -167,6 +205,7 @@ pub struct Fill {
     pub to: Pitched,
     /// Its width is in bytes.
     pub extent: Extent,
+    /// As the call gave it. Only its lowest bytes count.
     value: u32,
     /// How many bytes of the value are repeated.
     element_bytes: u32,
@@ -174,11 +213,25 @@ pub struct Fill {
 
 impl Fill {
     pub fn bytes(to: Pitched, value: i32, extent: Extent) -> Self {
-        Self { to, extent, value: (value as u8).into(), element_bytes: 1 }
+        Self { to, extent, value: value as u32, element_bytes: 1 }
     }
 
     pub fn rows(to: Pitched, value: i32, width: u64, height: u64) -> Self {
         Self::bytes(to, value, Extent { width, height, depth: 1 })
+    }
+
+    pub fn given_value(&self) -> i32 {
+        self.value as i32
+    }
+
+    pub fn movement(&self) -> Movement {
+        Movement::fill(self.to.bytes(self.extent), &self.pattern())
+    }
+
+    /// `cudaMemset` returns at once, unless the host can reach the memory.
+    pub fn holds_up_host(&self, is_synchronous: bool, allocations: &Allocations) -> bool {
+        let target = allocations.holding(DeviceAddress(self.to.start));
+        is_synchronous && !self.extent.is_empty() && !target.is_some_and(TrackedAllocation::is_device_only)
     }
 
     pub fn pattern(&self) -> Vec<u8> {
@@ -190,7 +243,7 @@ impl Fill {
         FillParameters {
             to: to.start,
             pitch: to.pitch,
-            value,
+            value: value & (u32::MAX >> (32 - 8 * element_bytes)),
             element_bytes,
             width: width / u64::from(element_bytes),
             height,
@@ -198,7 +251,9 @@ impl Fill {
     }
 
     pub fn check(&self, allocations: &Allocations, site: Site) -> Result<()> {
-        self.to.check_pitch(self.extent, "the memory")?;
+        if !self.extent.is_one_row() {
+            self.to.check_pitch(self.extent, "the memory", ErrorCode::INVALID_VALUE)?;
+        }
         Ok(allocations.check_range(site, Role::Filled, self.to.range(self.extent), true)?)
     }
 }

@@ -1,10 +1,11 @@
 //! Puts lines to what happens in a program and tells the listener, each thing once.
 
+use crate::causes::Causes;
 use crate::channel::{Channel, Frames, Result, Stop};
 use crate::crash;
 use crate::lines::Lines;
 use crate::notice::{FailedCall, Listener, Notice, Problem};
-use std::cell::RefCell;
+use std::cell::{RefCell, RefMut};
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::rc::Rc;
 use warpbook_context::{Allocations, Client, Context, DeviceView};
@@ -36,6 +37,9 @@ struct State {
     is_fault_read: bool,
     /// The bugs in host code that have been told.
     told: HashSet<(FindingKind, Option<Place>)>,
+    causes: Causes,
+    /// The function that the program is calling.
+    function: Rc<str>,
     /// What kernels have printed since the last wait, and the launch that printed first.
     held: Vec<u8>,
     printer: Option<Site>,
@@ -92,6 +96,8 @@ impl Diagnostics {
             unread,
             is_fault_read,
             told,
+            causes: Causes::default(),
+            function: "".into(),
             held,
             printer,
             latest_launch,
@@ -113,11 +119,27 @@ impl Diagnostics {
         self.state.borrow_mut().listener.hear(notice);
     }
 
-    pub fn finding(&self, mut finding: Finding) {
-        let mut state = self.state.borrow_mut();
-        let blamed = (finding.kind(), finding.blamed().next().cloned());
+    pub fn causes(&self) -> RefMut<'_, Causes> {
+        RefMut::map(self.state.borrow_mut(), |state| &mut state.causes)
+    }
+
+    pub fn begin_call(&self, function: Rc<str>) {
+        self.state.borrow_mut().function = function;
+    }
+
+    pub fn finding(&self, finding: Finding) {
+        let state = &mut *self.state.borrow_mut();
+        let Some(mut finding) = state.causes.trace(finding, &state.lines, &state.sites) else { return };
+        let site = finding.blamed().next().cloned();
+        finding.locations = state.traced(finding.locations);
+        // A function that is called from many places has one site for each.
+        let blamed = (finding.kind(), finding.blamed().next().cloned().or(site));
         if !matches!(finding.bug, Bug::Host(_)) || state.told.insert(blamed) {
-            finding.locations = state.traced(finding.locations);
+            // These are found after their call has returned.
+            let is_late = matches!(finding.bug, Bug::Host(HostBug::ShortDownload(_) | HostBug::Leak { .. }));
+            if finding.kernel.is_empty() && !is_late && state.function.starts_with("cuda") {
+                finding.kernel = state.function.to_string();
+            }
             state.listener.hear(Notice::Device(Report::Finding(finding.into())));
         }
     }
@@ -177,6 +199,7 @@ impl Diagnostics {
     /// What is printed from now on is this launch's.
     pub fn launching(&self, site: Site) {
         self.state.borrow_mut().latest_launch = site;
+        self.causes().launched(site);
     }
 
     fn write_held_output(&self) {
@@ -215,6 +238,9 @@ impl Diagnostics {
         let (failure, fix) = match stop {
             Stop::Gone | Stop::WrongArguments => return,
             Stop::Crashed(crash, frames) => {
+                crash::invalid_free(crash, self.site(&frames), allocations)
+                    .into_iter()
+                    .for_each(|it| self.finding(it));
                 let (message, fix, history) = crash::explain(crash, allocations);
                 let locations =
                     [Location::bug_on_host(self.site(&frames))].into_iter().chain(history).collect();

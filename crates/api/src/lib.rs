@@ -6,12 +6,14 @@
 //! process, a wild write by the program cannot reach it.
 
 mod calls;
+mod causes;
 mod channel;
 mod code;
 mod copies;
 mod crash;
 mod diagnostics;
 mod gpu;
+mod host_notes;
 mod lines;
 mod notice;
 mod program;
@@ -21,7 +23,9 @@ mod stub;
 mod tests;
 
 pub use notice::{FailedCall, Listener, Notice, Problem};
-pub use stub::{DEBUGGED_VARIABLE, INPUT_VARIABLE, PROFILED_VARIABLE, PROTOCOL, SAMPLING, Stub, companion};
+pub use stub::{
+    DEBUGGED_VARIABLE, ELEMENT_TYPES, INPUT_VARIABLE, PROFILED_VARIABLE, PROTOCOL, SAMPLING, Stub, companion,
+};
 
 use calls::{CType, Handler, Operation, Signature};
 use channel::{Channel, Message, Result, Stop};
@@ -56,6 +60,8 @@ trait Backend {
     fn begin_profile(&mut self);
     /// On a GPU: the latest command lay between these two events.
     fn timed(&mut self, _events: [EventId; 2]) {}
+    /// The program has read a clock, as it did before its latest launch.
+    fn read_clock(&mut self);
     /// The program is about to end of its own accord.
     fn finish(&mut self);
 }
@@ -69,7 +75,7 @@ pub fn serve(Options { channel, arena, check, executable, toolkit, listener }: O
         Ok(settings) => settings,
         Err(error) => return diagnostics.stop(error.into(), None, &Allocations::default()),
     };
-    let program = Program::new(channel.clone(), diagnostics.clone());
+    let program = Program::new(channel.clone(), diagnostics.clone(), check);
     let mut backend: Box<dyn Backend> = match arena {
         Some(file) => Box::new(simulated::Runtime::new(program, settings, check, file)),
         None => Box::new(gpu::Follower::new(program, settings, check, &executable)),

@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use warpbook_model::SourceLine;
 
 /// What marks a path as one of the system's headers, or as code that nvcc wrote.
-const FOREIGN: [&str; 5] = ["/include/c++/", "/usr/include/", "/sysroot/", ".cudafe1.", "/sysdeps/"];
+const FOREIGN: [&str; 6] =
+    ["/include/c++/", "/include/crt/", "/usr/include/", "/sysroot/", ".cudafe1.", "/sysdeps/"];
 const LIBRARIES: [&str; 3] = ["/thrust/", "/cub/", "/cccl/"];
 
 #[derive(Default)]
@@ -14,6 +15,11 @@ pub struct Traced {
     pub line: Option<SourceLine>,
     /// Whether the learner's line got there through Thrust, cub or libcu++.
     pub is_in_library: bool,
+}
+
+struct Call {
+    at: SourceLine,
+    is_in_destructor: bool,
 }
 
 pub struct Lines {
@@ -27,26 +33,49 @@ impl Lines {
         Self { executable, toolkit, tables: OnceCell::new() }
     }
 
-    /// A program that was stripped, or linked from objects with no line tables, has no lines.
-    pub fn trace(&self, frames: &[u64]) -> Traced {
-        let mut traced = Traced::default();
+    /// Innermost first. A program that was stripped, or linked from objects with no line tables, has none.
+    fn calls(&self, frames: &[u64]) -> Vec<Call> {
         let Some(tables) = self.tables.get_or_init(|| Loader::new(&self.executable).ok()) else {
-            return traced;
+            return Vec::new();
         };
+        let mut calls = Vec::new();
         // Each frame stands for a function and those that were inlined into it.
         for mut inlined in frames.iter().filter_map(|&frame| tables.find_frames(frame).ok()) {
             while let Ok(Some(frame)) = inlined.next() {
                 let Some((file, line)) = frame.location.and_then(|at| at.file.zip(at.line)) else { continue };
-                let is_toolkit = Path::new(file).starts_with(&self.toolkit);
-                traced.is_in_library |= is_toolkit && LIBRARIES.iter().any(|it| file.contains(it));
-                if !is_toolkit && !FOREIGN.iter().any(|mark| file.contains(mark)) {
-                    return Traced {
-                        line: Some(SourceLine { file: file.into(), line, column: 0 }),
-                        ..traced
-                    };
-                }
+                let name = frame.function.as_ref().and_then(|function| function.raw_name().ok());
+                let is_in_destructor = name.is_some_and(|name| {
+                    name.starts_with('~') || name.ends_with("D1Ev") || name.ends_with("D2Ev")
+                });
+                calls.push(Call { at: SourceLine { file: file.into(), line, column: 0 }, is_in_destructor });
             }
         }
-        traced
+        calls
+    }
+
+    fn is_toolkit(&self, at: &SourceLine) -> bool {
+        Path::new(&at.file).starts_with(&self.toolkit)
+    }
+
+    fn is_learners(&self, at: &SourceLine) -> bool {
+        !self.is_toolkit(at) && !FOREIGN.iter().any(|mark| at.file.contains(mark))
+    }
+
+    pub fn trace(&self, frames: &[u64]) -> Traced {
+        let calls = self.calls(frames);
+        let inner = calls.iter().position(|call| self.is_learners(&call.at)).unwrap_or(calls.len());
+        let is_library =
+            |call: &Call| self.is_toolkit(&call.at) && LIBRARIES.iter().any(|it| call.at.file.contains(it));
+        Traced {
+            line: calls.get(inner).map(|call| call.at.clone()),
+            is_in_library: calls[..inner].iter().any(is_library),
+        }
+    }
+
+    /// The learner's line that ran the outermost destructor among the frames.
+    pub fn caller_of_destructor(&self, frames: &[u64]) -> Option<SourceLine> {
+        let calls = self.calls(frames);
+        let destructor = calls.iter().rposition(|call| call.is_in_destructor)?;
+        calls.into_iter().skip(destructor + 1).map(|call| call.at).find(|at| self.is_learners(at))
     }
 }

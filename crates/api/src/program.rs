@@ -5,12 +5,15 @@
 use crate::calls::{Address, Flag, LaunchCall, Pointer, Signature, Stream};
 use crate::channel::{Channel, Message, Result, Stop, invalid};
 use crate::code::DeviceCode;
+use crate::copies::Transfer;
 use crate::diagnostics::Diagnostics;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
-use warpbook_context::{Context, DeviceView, StreamOptions};
+use warpbook_context::{Allocations, Context, DeviceView, StreamOptions};
 use warpbook_explain::{LAUNCH, Language, failure};
 use warpbook_model::command::{Command, Launch, StreamId, Submission};
+use warpbook_model::device::Check;
+use warpbook_model::host_bug::{RangeProblem, Role};
 use warpbook_model::{DeviceError, ErrorCode, Failure, Finding, HostBug, KernelId, Site};
 
 /// `cudaStreamLegacy` and `cudaStreamPerThread`.
@@ -38,6 +41,9 @@ pub struct Program {
     pub diagnostics: Diagnostics,
     pub code: DeviceCode,
     pub caller: Caller,
+    pub check: Check,
+    /// The handles of the `cudaArray`s that have been made.
+    pub arrays: HashSet<Address>,
     /// Such as 13000.
     pub toolkit_version: u32,
     /// By thread.
@@ -46,9 +52,9 @@ pub struct Program {
 }
 
 impl Program {
-    pub fn new(channel: Rc<Channel>, diagnostics: Diagnostics) -> Self {
-        let (code, caller, toolkit_version, last_errors, fault) = Default::default();
-        Self { channel, diagnostics, code, caller, toolkit_version, last_errors, fault }
+    pub fn new(channel: Rc<Channel>, diagnostics: Diagnostics, check: Check) -> Self {
+        let (code, caller, arrays, toolkit_version, last_errors, fault) = Default::default();
+        Self { channel, diagnostics, code, caller, check, arrays, toolkit_version, last_errors, fault }
     }
 
     pub fn begin_call(&mut self, &Message { ref function, thread, is_per_thread, ref frames, .. }: &Message) {
@@ -58,6 +64,7 @@ impl Program {
             site: self.diagnostics.site(frames),
             is_per_thread,
         };
+        self.diagnostics.begin_call(self.caller.function.clone());
     }
 
     /// `texts` are the addresses and sizes of the unit's optimised PTX and its `-G` PTX.
@@ -116,6 +123,25 @@ impl Program {
             finding.kernel = self.caller.function.to_string();
         }
         self.diagnostics.finding(finding);
+    }
+
+    /// Refuses a copy that CUDA would refuse.
+    pub fn check_transfer(&self, transfer: &Transfer, allocations: &Allocations) -> Result<()> {
+        transfer.check(allocations, self.caller.site).map_err(|error| {
+            let sides = [(Role::Destination, transfer.to), (Role::Source, transfer.from)];
+            let array = sides.into_iter().find(|(_, side)| self.arrays.contains(&side.start));
+            let (bytes, problem) = (transfer.extent.width, RangeProblem::Array);
+            array.map_or(error, |(role, _)| self.bug(HostBug::BadRange { role, bytes, problem }).into())
+        })
+    }
+
+    /// Enters how an allocation of `bytes` has gone, which was to set the pointer at `result`.
+    pub fn tried_allocation(&self, (result, bytes): (Address, u64), has_failed: bool) {
+        let mut causes = self.diagnostics.causes();
+        match has_failed {
+            true => causes.allocation_failed(&self.caller.function, self.caller.site, result, bytes),
+            false => causes.allocated(result),
+        }
     }
 
     pub fn has_fault(&self) -> bool {
@@ -198,7 +224,9 @@ impl Program {
         };
         let code = failure.code;
         self.diagnostics.failed(&self.caller.function, self.caller.site, failure);
-        self.last_errors.insert(self.caller.thread, code);
+        if code != ErrorCode::NOT_READY {
+            self.last_errors.insert(self.caller.thread, code);
+        }
         Ok(code.0.into())
     }
 }

@@ -11,7 +11,7 @@ use std::fmt::Write;
 use std::path::Path;
 
 /// A built program outlives an upgrade, so the server must go on understanding every stub that says this number.
-pub const PROTOCOL: u32 = 2;
+pub const PROTOCOL: u32 = 3;
 /// Names the file that stands for the input box, as a program's standard input.
 pub const INPUT_VARIABLE: &str = "WARPBOOK_INPUT";
 /// Set if any launch may be traced or stopped. On a GPU the stub then asks even about those that are being timed.
@@ -20,9 +20,17 @@ pub const DEBUGGED_VARIABLE: &str = "WARPBOOK_DEBUGGED";
 pub const PROFILED_VARIABLE: &str = "WARPBOOK_PROFILED";
 /// The header that gives a program for the simulator its texture and surface functions.
 pub const SAMPLING: &str = include_str!("../stub/sampling.h");
+/// The header that tells the types of the elements of a copy or a fill.
+pub const ELEMENT_TYPES: &str = include_str!("../stub/element_types.h");
 
 const CHANNEL: &str = include_str!("../stub/channel.cpp");
-const PROGRAM: &str = include_str!("../stub/program.cpp");
+/// What both kinds of stub have after their requests.
+const PROGRAM: &str = concat!(
+    include_str!("../stub/guards.cpp"),
+    include_str!("../stub/heap.cpp"),
+    include_str!("../stub/clocks.cpp"),
+    include_str!("../stub/program.cpp")
+);
 const CUDA_12: &str = include_str!("../stub/cuda12.cpp");
 const SIMULATOR: &str = include_str!("../stub/simulator.cpp");
 const GPU: &str = include_str!("../stub/gpu.cpp");
@@ -155,7 +163,9 @@ impl Stub {
         let constants: String =
             constants.iter().map(|(name, value)| format!("#define {name} {value}\n")).collect();
         let requests: String = calls::all().map(request_function).collect();
-        let wrapped = ["read", "freopen", "_ZNSt8ios_base15sync_with_stdioEb"].map(String::from).into();
+        let wrapper =
+            Regex::new(r"(?m)(?:^[A-Z_]+\((?:[\w*]+, )?| __wrap_)(\w+)(?:, )?\(").expect("it is valid");
+        let wrapped = wrapper.captures_iter(PROGRAM).map(|found| found[1].to_owned()).collect();
         Self {
             source: format!(
                 "{constants}{CHANNEL}namespace {{ namespace server {{\n{requests}}} }}\n{CUDA_12}{PROGRAM}"
@@ -178,7 +188,11 @@ impl Stub {
                 let request = row(name).map_or(format!("Request(\"{name}\")"), |row| {
                     format!("server::{}({arguments})", row.name)
                 });
-                let _ = writeln!(source, "cudaError_t {name}({parameters}) {{ return forward({request}); }}");
+                let before = host_check(name, &arguments);
+                let _ = writeln!(
+                    source,
+                    "cudaError_t {name}({parameters}) {{ {before} return forward({request}); }}"
+                );
             }
             if let Some(own) = per_thread_name {
                 let _ = writeln!(
@@ -206,7 +220,7 @@ impl Stub {
                 } else {
                     format!("WATCH({}, {real})", hearing(name, &arguments))
                 };
-                let span = span(name, &arguments);
+                let span = host_check(name, &arguments) + &span(name, &arguments);
                 let per_thread = if called == symbol { "" } else { "PerThread own;" };
                 let _ = writeln!(
                     stub.source,
@@ -223,6 +237,12 @@ impl Stub {
         stub.wrapped.extend(launching.map(|name| format!("__cuda{name}")));
         stub
     }
+}
+
+/// What checks a copy against the program's own allocations.
+fn host_check(name: &str, arguments: &str) -> String {
+    let is_plain_copy = matches!(name, "cudaMemcpy" | "cudaMemcpyAsync");
+    if is_plain_copy { format!("check_host_sides(\"{name}\", {arguments});") } else { String::new() }
 }
 
 /// What times a copy or a fill of a profiled program on a GPU.

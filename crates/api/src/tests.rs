@@ -22,7 +22,7 @@ fn allocations() -> Allocations {
     ] {
         let allocation =
             Allocation { address: DeviceAddress(start), bytes: 32, element: DataType::Void, name: None };
-        allocations.insert(TrackedAllocation { allocation, kind, allocated: Site::default(), freed: None });
+        allocations.insert(TrackedAllocation::new(allocation, kind, Site::default()));
     }
     allocations.mark_freed(DeviceAddress(FREED), Site::default());
     allocations
@@ -62,8 +62,10 @@ fn a_crash_names_its_cause() {
     let accesses =
         [DEVICE + 4, MANAGED + 4096, 8, STACK - (9 << 20), 0x5555_0000_0000].map(|at| (Signal::SEGV, at));
     let explain = |(signal, address): (Signal, u64)| {
-        let (message, fix, _) =
-            crash::explain(Crash { signal: signal.as_raw() as u64, address, stack: STACK }, &allocations());
+        let (message, fix, _) = crash::explain(
+            Crash { signal: signal.as_raw() as u64, address, stack: STACK, freed: 0 },
+            &allocations(),
+        );
         format!("{message}\n    {fix}\n")
     };
     let told: String =

@@ -24,6 +24,7 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/time.h>
+#include <sys/uio.h>
 #include <sys/wait.h>
 #include <type_traits>
 #include <unistd.h>
@@ -91,6 +92,8 @@ struct Request {
     Request& at(void* return_address);
     // Adds every frame of the stack.
     Request& trace();
+    // The same, in the handler of a signal.
+    Request& trace_fault(const ucontext_t* context);
 
     void write(Kind kind);
     uint64_t ask();
@@ -180,6 +183,17 @@ Request& Request::at(void* return_address) {
 Request& Request::trace() {
     void* stack[2 * MOST_FRAMES];
     for (int index = 0, found = backtrace(stack, 2 * MOST_FRAMES); index < found; index++) at(stack[index]);
+    return *this;
+}
+
+Request& Request::trace_fault(const ucontext_t* context) {
+#if defined(__x86_64__)
+    uintptr_t fault = context->uc_mcontext.gregs[REG_RIP] - load_bias;
+#else
+    uintptr_t fault = context->uc_mcontext.pc - load_bias;
+#endif
+    // The instruction that faulted is no return address.
+    for (uint64_t& frame : trace().frames) frame += frame == fault - 1;
     return *this;
 }
 

@@ -40,9 +40,11 @@ struct Deadline {
     }
     const bool is_set = has_launched && cap() > 0;
     Deadline() {
+        is_in_real_call = true;
         if (is_set) signal(SIGALRM, expire), set(cap());
     }
     ~Deadline() {
+        is_in_real_call = false;
         if (is_set) set(0);
     }
 };
@@ -56,7 +58,7 @@ int call_driver(const char* name, uint64_t a = 0, uint64_t b = 0, uint64_t c = 0
 
 uint64_t nanoseconds(clockid_t clock = CLOCK_MONOTONIC) {
     timespec now;
-    clock_gettime(clock, &now);
+    __real_clock_gettime(clock, &now);
     return now.tv_sec * 1000000000ul + now.tv_nsec;
 }
 
@@ -203,7 +205,7 @@ void wait_at_exit() {
 Request describe_for_rehearsal(const Launch& launch, cudaEvent_t restarted) {
     cudaFunction_t handle = nullptr;
     // This loads the kernel, as its launch is about to.
-    __real_cudaGetFuncBySymbol(&handle, launch.kernel);
+    Deadline(), __real_cudaGetFuncBySymbol(&handle, launch.kernel);
     return server::rehearse(handle, (void*)scratch, restarted, launch.kernel, launch.grid, launch.block, launch.shared,
                             launch.stream, launch.is_cooperative, launch.bytes());
 }
@@ -238,7 +240,7 @@ template <class Real> cudaError_t watch_launch(const char* function, const Launc
     if (asks) {
         auto verdict =
             (Verdict)describe_for_rehearsal(launch, recording.event).as(function).at(launch_site).trace().ask();
-        if (recording.event) __real_cudaEventRecord(recording.event, recording.stream);
+        if (recording.event) Deadline(), __real_cudaEventRecord(recording.event, recording.stream);
         if (verdict == DO_NOT_LAUNCH) return has_proven_fault = true, cudaSuccess;
         LockedLaunches launches;
         auto& history = launches->histories[{launch_site, launch.kernel}];
@@ -320,7 +322,18 @@ template <class Real> cudaError_t watch_cudaEventRecord(Real real, cudaEvent_t e
 template <class Real>
 cudaError_t watch_cudaEventElapsedTime(Real real, float* time, cudaEvent_t start, cudaEvent_t end) {
     cudaError_t result = WATCH(NOTE_AFTER, server::cudaEventElapsedTime(time, start, end), real());
+    if (result == cudaErrorNotReady) server::cudaEventElapsedTime(time, start, end).with_result(result).trace().note();
     return LockedLaunches()->is_timing = false, result;
+}
+
+template <class Real, class... Rest> cudaError_t watch_cudaMallocArray(Real real, cudaArray_t* array, Rest...) {
+    cudaError_t result = WATCH(NOTE_AFTER, Request("cudaMallocArray"), real());
+    if (result == cudaSuccess) server::array_made(*array).note();
+    return result;
+}
+
+template <class Real, class... Rest> cudaError_t watch_cudaMalloc3DArray(Real real, cudaArray_t* array, Rest...) {
+    return watch_cudaMallocArray(real, array);
 }
 
 template <class Real> cudaError_t watch_cudaEventDestroy(Real real, cudaEvent_t event) {

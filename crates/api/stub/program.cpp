@@ -6,30 +6,11 @@ uintptr_t main_stack;
 char executable[4096];
 bool reads_input_box;
 
-uintptr_t faulting_instruction(const ucontext_t* context) {
-#if defined(__x86_64__)
-    return context->uc_mcontext.gregs[REG_RIP];
-#else
-    return context->uc_mcontext.pc;
-#endif
-}
-
 void on_signal(int number, siginfo_t* info, void* context) {
+    if (pass_guard(number, info, (ucontext_t*)context)) return;
     uintptr_t address = info->si_code > 0 ? (uintptr_t)info->si_addr : 0;
-    uint64_t facts[] = {uint64_t(number), address, main_stack};
-    Request crash(""), touch = server::touch(address);
-    for (Request* request : {&crash, &touch}) {
-        // The instruction that faulted is no return address.
-        uintptr_t fault = faulting_instruction((ucontext_t*)context) - load_bias;
-        for (uint64_t& frame : request->trace().frames) frame += frame == fault - 1;
-    }
-
-    bool is_guarded = number == SIGSEGV && info->si_code == SEGV_ACCERR && address - ARENA_START < ARENA_BYTES;
-    if (is_guarded && channel >= 0) {
-        uintptr_t page = getpagesize();
-        if (!is_in_call) touch.ask();
-        if (mprotect((void*)(address / page * page), page, PROT_READ | PROT_WRITE) == 0) return;
-    }
+    uint64_t facts[] = {uint64_t(number), address, main_stack, (uintptr_t)being_freed};
+    Request crash = Request("").trace_fault((ucontext_t*)context);
     if (channel >= 0) {
         if (ftrylockfile(stdout) == 0) fflush_unlocked(stdout), funlockfile(stdout);
         if (!is_in_call) pthread_mutex_lock(&turn);
@@ -151,6 +132,7 @@ struct Launch {
     Launch(const void* kernel, dim3 grid, dim3 block, void** given, size_t shared, cudaStream_t stream,
            bool is_cooperative)
         : kernel(kernel), grid(grid), block(block), shared(shared), stream(stream), is_cooperative(is_cooperative) {
+        launched_beside_clock();
         if (!given) return;
         for (uint32_t bytes : parameter_sizes(kernel)) arguments.append((const char*)*given++, bytes);
     }
@@ -170,8 +152,18 @@ void add_symbol(void** unit, const void* address, const char* name, uint32_t is_
 
 extern "C" {
 
+// `element_types.h` calls these two.
+void __warpbook_mixed_types(const char* function, const char* to, const char* from) {
+    server::mixed_types(text((std::string(to) + "," + from).c_str())).as(function).trace().note();
+}
+
+void __warpbook_fill_value(const char* function, double value, const char* element, int is_floating) {
+    server::fill_value(value, is_floating, text(element)).as(function).trace().note();
+}
+
 ssize_t __real_read(int, void*, size_t);
 ssize_t __wrap_read(int file, void* to, size_t most) {
+    open_range(to, most, true);
     return file == 0 && reads_input_box ? read_input_box(nullptr, (char*)to, most) : __real_read(file, to, most);
 }
 

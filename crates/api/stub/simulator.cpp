@@ -6,10 +6,9 @@ namespace {
 cudaError_t forward(Request request) { return (cudaError_t)request.trace().ask(); }
 
 void obey_own(Order order, uint64_t address, size_t bytes) {
-    const int OPEN = PROT_READ | PROT_WRITE;
     if (order == UNMAP) munmap((void*)address, bytes);
-    // The lowest bit of the address says whether the pages are closed or opened.
-    if (order == PROTECT) mprotect((void*)(address & ~1ul), bytes, address & 1 ? PROT_NONE : OPEN);
+    // The lowest bits of the address hold the protection.
+    if (order == PROTECT) mprotect((void*)(address & ~uint64_t(OPEN)), bytes, address & OPEN);
     if (order == MAP) {
         void* mapped = mmap((void*)address, bytes, OPEN, MAP_SHARED, arena_file, address - ARENA_START);
         if (mapped != (void*)address && mapped != MAP_FAILED) munmap(mapped, bytes);
@@ -223,6 +222,10 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
     p.l2CacheSize = of[cudaDevAttrL2CacheSize];
     p.persistingL2CacheMaxSize = of[cudaDevAttrMaxPersistingL2CacheSize];
     p.accessPolicyMaxWindowSize = of[cudaDevAttrMaxAccessPolicyWindowSize];
+    p.canUseHostPointerForRegisteredMem = of[cudaDevAttrCanUseHostPointerForRegisteredMem];
+    p.globalL1CacheSupported = of[cudaDevAttrGlobalL1CacheSupported];
+    p.localL1CacheSupported = of[cudaDevAttrLocalL1CacheSupported];
+    p.computePreemptionSupported = of[cudaDevAttrComputePreemptionSupported];
     p.memoryPoolsSupported = of[cudaDevAttrMemoryPoolsSupported];
     return cudaSuccess;
 }

@@ -39,6 +39,10 @@ impl std::ops::Deref for TrackedAllocation {
 }
 
 impl TrackedAllocation {
+    pub fn new(allocation: Allocation, kind: AllocationKind, allocated: Site) -> Self {
+        Self { allocation, kind, allocated, freed: None, usage: Usage::default() }
+    }
+
     pub fn end(&self) -> DeviceAddress {
         self.address.offset(self.bytes)
     }

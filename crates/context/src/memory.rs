@@ -18,7 +18,8 @@ impl<D: DeviceView + ?Sized> Context<D> {
             self.initialised.allocated(allocation.address, allocation.bytes);
         }
         let usage = Usage::new(self.order.tick());
-        self.allocations.insert(TrackedAllocation { allocation, kind, allocated: site, freed: None, usage });
+        self.allocations
+            .insert(TrackedAllocation { usage, ..TrackedAllocation::new(allocation, kind, site) });
     }
 
     /// Enters that an allocation may no longer be used.

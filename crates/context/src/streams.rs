@@ -146,6 +146,7 @@ impl<D: DeviceView + ?Sized> Context<D> {
     /// Enters that the host has waited.
     pub fn track_wait(&mut self, wait: Wait) {
         self.timing.wait(wait);
+        self.order.waited(wait);
         match wait {
             Wait::Device => self.streams.pending.clear(),
             Wait::Stream(stream) => self.streams.pending.retain(|pending| pending.stream != stream),
@@ -153,9 +154,9 @@ impl<D: DeviceView + ?Sized> Context<D> {
         }
     }
 
-    /// Enters that the host is about to wait for the device. The launches stay suspects, as that may meet a fault.
-    pub fn track_coming_wait(&mut self) {
-        self.order.waited(Wait::Device);
+    /// Enters a wait that is a part of another call. The launches stay suspects, as it may yet meet their fault.
+    pub fn track_implied_wait(&mut self, wait: Wait) {
+        self.order.waited(wait);
     }
 
     /// Enters that the time up to this event has been read.

@@ -45,10 +45,11 @@ pub enum HostBug {
     FailedAllocation {
         bytes: u64,
     },
-    /// A copy goes past the end of `size` bytes from `malloc` or `new`.
+    /// A copy that starts at `offset` goes past the end of `size` bytes from `malloc` or `new`.
     PastHostAllocation {
         role: Role,
         bytes: u64,
+        offset: u64,
         size: u64,
     },
     /// A copy to the host, of which `unwritten` bytes were never written.

@@ -2,7 +2,7 @@
 //! through archives and later links.
 
 use super::steps::{BuildLog, both, cached};
-use super::{Build, SAMPLING, SUPERSEDED, deliver};
+use super::{Build, ELEMENT_TYPES, SAMPLING, SUPERSEDED, deliver};
 use crate::programs::{Input, sources};
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -21,6 +21,8 @@ struct Attempt<'a> {
     key: Key,
     is_relocatable: bool,
     has_newer_dialect: bool,
+    /// Whether it has the overloads that tell the types of copies. They do not suit device code, or taking an address.
+    tells_types: bool,
 }
 
 impl Build<'_> {
@@ -64,8 +66,15 @@ impl Build<'_> {
             let source = self.source_file(input, &folder)?;
             let is_relocatable = self.invocation.relocatable == Some(true);
             let may_relocate = self.builder.fills_in_flags && self.invocation.relocatable.is_none();
-            let mut attempt =
-                Attempt { input, source, folder, key, is_relocatable, has_newer_dialect: false };
+            let mut attempt = Attempt {
+                input,
+                source,
+                folder,
+                key,
+                is_relocatable,
+                has_newer_dialect: false,
+                tells_types: true,
+            };
             loop {
                 match self.compile(&attempt) {
                     Err(ToolError::Rejected(log))
@@ -77,6 +86,12 @@ impl Build<'_> {
                         if may_relocate && !attempt.is_relocatable && log::needs_relocatable_code(&log) =>
                     {
                         attempt.is_relocatable = true
+                    }
+                    Err(ToolError::Rejected(log))
+                        if attempt.tells_types
+                            && (log.contains("cudaMem") || log.contains(ELEMENT_TYPES)) =>
+                    {
+                        attempt.tells_types = false
                     }
                     outcome => {
                         break Ok(BuildLog { text: outcome?, has_newer_dialect: attempt.has_newer_dialect });
@@ -136,6 +151,9 @@ impl Build<'_> {
             nvcc.arg(if is_debug { "-G" } else { "-lineinfo" })
                 .arg("-include")
                 .arg(self.folder.join(SUPERSEDED.0));
+            if attempt.tells_types {
+                nvcc.arg("-include").arg(self.folder.join(ELEMENT_TYPES));
+            }
             nvcc.args(attempt.is_relocatable.then_some("-rdc=true"));
             nvcc.args(EXTENSIONS.iter().filter(|_| self.builder.fills_in_flags));
         }

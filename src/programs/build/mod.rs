@@ -23,6 +23,7 @@ const SUPERSEDED: (&str, &str) = ("superseded.h", include_str!("superseded.h"));
 const PROFILER: (&str, &str) = ("cuda_profiler_api.h", include_str!("cuda_profiler_api.h"));
 /// The simulator takes code under `include/crt` to be the toolkit's, and so blames the line that calls it.
 const SAMPLING: &str = "include/crt/warpbook_sampling.h";
+const ELEMENT_TYPES: &str = "include/crt/warpbook_element_types.h";
 /// The flags that the build follows itself, and does not hand to each of its steps.
 const FOLLOWED_HERE: [&str; 20] = [
     "arch", "code", "gencode", "o", "odir", "x", "rdc", "c", "dc", "dw", "lib", "dlink", "link", "run",
@@ -106,6 +107,7 @@ impl Build<'_> {
         fs::write(self.folder.join(SUPERSEDED.0), SUPERSEDED.1)?;
         fs::create_dir_all(self.folder.join("include/crt"))?;
         fs::write(self.folder.join(SAMPLING), warpbook_api::SAMPLING)?;
+        fs::write(self.folder.join(ELEMENT_TYPES), warpbook_api::ELEMENT_TYPES)?;
         if !self.builder.toolkit.include_folders().iter().any(|folder| folder.join(PROFILER.0).exists()) {
             fs::write(self.folder.join("include").join(PROFILER.0), PROFILER.1)?;
         }

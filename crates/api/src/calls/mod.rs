@@ -77,6 +77,7 @@ pub enum Operation {
         result: Pointer<Address>,
         bytes: u64,
         kind: AllocationKind,
+        flags: u32,
     },
     AllocatePitched {
         result: Pointer<Address>,
@@ -137,6 +138,21 @@ pub enum Operation {
     LastError {
         clears: bool,
     },
+}
+
+impl Operation {
+    /// The address of the pointer that an allocation sets, and the bytes that it asks for.
+    pub fn allocation(&self) -> Option<(Address, u64)> {
+        match *self {
+            Self::Allocate { result, bytes, .. } | Self::AllocateInStream { result, bytes, .. } => {
+                Some((result.address(), bytes))
+            }
+            Self::AllocatePitched { result, width, rows, .. } => {
+                Some((result.address(), width.saturating_mul(rows)))
+            }
+            _ => None,
+        }
+    }
 }
 
 pub fn all() -> impl Iterator<Item = &'static Signature> {

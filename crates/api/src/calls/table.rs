@@ -6,7 +6,7 @@
 use super::Flag::*;
 use super::Operation::*;
 use super::*;
-use crate::channel::{Stop, fail};
+use crate::channel::{Stop, check_among, check_flags, fail};
 use crate::copies::{DEVICE_TO_DEVICE, Pitched};
 use crate::simulated::{MOST_ATTRIBUTES, NodeKind, NodeWork};
 use warpbook_model::ErrorCode;
@@ -53,6 +53,13 @@ const STUB: &[Signature] = calls!(Stub(backend): {
         { backend.program().code.add_symbol(unit, address, name.text(), is_managed != 0); Ok(0) };
     parameter_sizes(function: Address, sizes: P<u32>, room: u64) =>
         backend.program().parameter_sizes(function, sizes, room);
+    array_made(array: Array) => { backend.program().arrays.insert(array); Ok(0) };
+    read_clock() => { backend.read_clock(); Ok(0) };
+    mixed_types(names: Bytes) => { backend.program().mixed_types(&names.text()); Ok(0) };
+    fill_value(value: f64, is_floating: i32, element: Bytes) =>
+        { backend.program().check_typed_fill(value, element.text(), is_floating != 0); Ok(0) };
+    past_host_allocation(is_destination: i32, bytes: u64, room: u64, size: u64, frame: u64) =>
+        { backend.program().past_host_allocation(is_destination != 0, [bytes, room, size], frame); Ok(0) };
 });
 
 fn launch_call(function: Address, shape: Shape, is_cooperative: u32, arguments: Bytes) -> LaunchCall {
@@ -61,13 +68,13 @@ fn launch_call(function: Address, shape: Shape, is_cooperative: u32, arguments: 
 
 const OPERATIONS: &[Signature] = calls!(Operation(_nothing): {
     cudaMalloc(result: P<Address>, bytes: u64) [Allocates] =>
-        Allocate { result, bytes, kind: AllocationKind::Device };
+        Allocate { result, bytes, kind: AllocationKind::Device, flags: 0 };
     cudaMallocManaged(result: P<Address>, bytes: u64, flags: u32) [Allocates] =>
-        Allocate { result, bytes, kind: AllocationKind::Managed };
+        Allocate { result, bytes, kind: AllocationKind::Managed, flags };
     cudaMallocHost(result: P<Address>, bytes: u64) [Allocates] =>
-        Allocate { result, bytes, kind: AllocationKind::Pinned };
+        Allocate { result, bytes, kind: AllocationKind::Pinned, flags: 0 };
     cudaHostAlloc(result: P<Address>, bytes: u64, flags: u32) [Allocates] =>
-        Allocate { result, bytes, kind: AllocationKind::Pinned };
+        Allocate { result, bytes, kind: AllocationKind::Pinned, flags };
     cudaMallocPitch(result: P<Address>, pitch: P<u64>, width: u64, rows: u64) [Allocates] =>
         AllocatePitched { result, pitch, width, rows };
     cudaMallocAsync(result: P<Address>, bytes: u64, stream: Stream) =>
@@ -152,7 +159,8 @@ const QUERIES: &[Signature] = calls!(Query(rt, c = rt.channel()): {
     cudaGetDeviceCount(result: P<u32>) [AfterFault] => c.give(result, 1);
     cudaGetDevice(result: P<u32>) [AfterFault] => c.give(result, 0);
     cudaChooseDevice(result: P<u32>, wanted: Address) => c.give(result, 0);
-    cudaInitDevice(device: i32, device_flags: u32, flags: u32) => rt.check_device(device);
+    cudaInitDevice(device: i32, device_flags: u32, flags: u32) =>
+        rt.check_device(device).and_then(|()| if flags == 1 { rt.set_device_flags(device_flags) } else { Ok(()) });
     cudaSetValidDevices(devices: P<i32>, count: u32) =>
         c.take_all(devices, count.into())?.into_iter().try_for_each(|it| rt.check_device(it));
     cudaGetDeviceProperties(name: P<u8>, device: i32) [AfterFault] =>
@@ -173,10 +181,11 @@ const QUERIES: &[Signature] = calls!(Query(rt, c = rt.channel()): {
         rt.check_device(peer).and(fail(ErrorCode::PEER_ACCESS_NOT_ENABLED, "the device has no peer"));
     cudaDeviceGetLimit(result: P<u64>, limit: u32) => c.give(result, rt.limit(limit)?);
     cudaDeviceSetLimit(limit: u32, value: u64) => rt.set_limit(limit, value);
-    cudaGetDeviceFlags(result: P<u32>) => c.give(result, rt.preferences.flags);
-    cudaSetDeviceFlags(flags: u32) => { rt.preferences.flags = flags; Ok(()) };
+    cudaGetDeviceFlags(result: P<u32>) => c.give(result, rt.device_flags());
+    cudaSetDeviceFlags(flags: u32) => rt.set_device_flags(flags);
     cudaDeviceGetCacheConfig(result: P<u32>) => c.give(result, rt.preferences.cache);
-    cudaDeviceSetCacheConfig(cache: u32) => { rt.preferences.cache = cache; Ok(()) };
+    cudaDeviceSetCacheConfig(cache: u32) =>
+        check_among(cache, 0..=3, "cudaFuncCache").map(|()| rt.preferences.cache = cache);
     // Banks are four bytes wide on every GPU that the toolkit compiles for.
     cudaDeviceGetSharedMemConfig(result: P<u32>) => c.give(result, 1);
     cudaDeviceSetSharedMemConfig(banks: u32) => Ok(());
@@ -184,21 +193,21 @@ const QUERIES: &[Signature] = calls!(Query(rt, c = rt.channel()): {
     cudaCtxResetPersistingL2Cache() => Ok(());
 
     cudaMemGetInfo(free: P<u64>, total: P<u64>) =>
-        c.give(free, rt.context.free_memory()?)
-            .and_then(|()| c.give(total, rt.context.properties().total_memory));
+        c.give_if_wanted(free, rt.context.free_memory()?)
+            .and_then(|()| c.give_if_wanted(total, rt.context.properties().total_memory));
     cudaPointerGetAttributes(result: P<PointerAttributes>, address: Address) =>
         c.give(result, rt.pointer_attributes(address)?);
     cudaHostGetDevicePointer(result: P<Address>, address: Address, flags: u32) =>
-        c.give(result, rt.mapped_address(address)?);
+        check_flags(flags, 0).and_then(|()| c.give(result, rt.mapped_address(address)?));
     cudaGetSymbolSize(result: P<u64>, symbol: Address) => c.give(result, rt.symbol(symbol)?.1);
     // Where managed memory lies changes only its speed.
     cudaMemPrefetchAsync(address: Address, bytes: u64, location: MemoryLocation, flags: u32,
             stream: Stream) =>
-        rt.require_managed(address, bytes);
+        check_flags(flags, 0).and_then(|()| rt.prefetch(address, bytes, location));
     cudaMemAdvise(address: Address, bytes: u64, advice: u32, location: MemoryLocation) =>
-        rt.require_managed(address, bytes);
+        rt.advise(address, bytes, advice, location);
     cudaStreamAttachMemAsync(stream: Stream, address: Address, bytes: u64, flags: u32) =>
-        rt.require_managed(address, bytes);
+        rt.attach(stream, address, bytes, flags);
 
     cudaFuncGetAttributes(result: P<KernelAttributes>, function: Address) =>
         c.give(result, rt.kernel_attributes(function)?);
@@ -206,14 +215,15 @@ const QUERIES: &[Signature] = calls!(Query(rt, c = rt.channel()): {
         rt.set_kernel_attribute(function, attribute, value);
     cudaKernelSetAttributeForDevice(function: Address, attribute: u32, value: u32, device: i32) =>
         rt.set_kernel_attribute(function, attribute, value);
-    cudaFuncSetCacheConfig(function: Address, cache: u32) => rt.load(function).map(drop);
+    cudaFuncSetCacheConfig(function: Address, cache: u32) =>
+        check_among(cache, 0..=3, "cudaFuncCache").and_then(|()| rt.load(function).map(drop));
     cudaFuncSetSharedMemConfig(function: Address, banks: u32) => rt.load(function).map(drop);
     cudaOccupancyMaxActiveBlocksPerMultiprocessor(result: P<u32>, function: Address, threads: i32,
             shared_bytes: u64) =>
         c.give(result, rt.resident_blocks(function, threads, shared_bytes)?);
     cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(result: P<u32>, function: Address, threads: i32,
             shared_bytes: u64, flags: u32) =>
-        c.give(result, rt.resident_blocks(function, threads, shared_bytes)?);
+        check_flags(flags, 1).and_then(|()| c.give(result, rt.resident_blocks(function, threads, shared_bytes)?));
     cudaOccupancyAvailableDynamicSMemPerBlock(result: P<u64>, function: Address, blocks: u32, threads: i32) =>
         c.give(result, rt.spare_shared_bytes(function, blocks, threads)?);
 
@@ -262,17 +272,20 @@ const QUERIES: &[Signature] = calls!(Query(rt, c = rt.channel()): {
 
 const OTHERS: &[Signature] = calls!(Other(rt, c = rt.channel()): {
     place_managed() => rt.place_managed_variables();
-    touch(address: Address) [AfterFault] => rt.touched(address);
+    touch(address: Address, is_write: i32, protection: P<u32>) [AfterFault] =>
+        c.give(protection, rt.touched(address, is_write != 0)?.bits());
+    touch_range(start: Address, bytes: u64, is_write: i32) [AfterFault] =>
+        rt.open_range(start, bytes, is_write != 0);
 
     cudaMalloc3D(result: P<PitchedPointer>, extent: Extent) [Allocates] => rt.allocate_box(result, extent);
     cudaHostRegister(address: Address, bytes: u64, flags: u32) [Allocates] =>
-        rt.register_host(address, bytes);
+        check_flags(flags, 0xf).and_then(|()| rt.register_host(address, bytes));
     cudaHostUnregister(address: Address) [Allocates] => rt.unregister_host(address);
     cudaGetSymbolAddress(result: P<Address>, symbol: Address) => c.give(result, rt.symbol(symbol)?.0);
     cudaLaunchHostFunc(stream: Stream, function: Address, data: Address) =>
         rt.launch_host_function(stream, HostFunction { function, data });
     cudaStreamAddCallback(stream: Stream, callback: Address, data: Address, flags: u32) =>
-        rt.add_callback(stream);
+        check_flags(flags, 0).and_then(|()| rt.add_callback(stream, callback));
     due_host_function(result: P<HostFunction>) => c.give(result, rt.due_host_function());
 
     cudaMemcpyPeer(to: Address, to_device: i32, from: Address, from_device: i32, bytes: u64) =>

@@ -92,6 +92,7 @@ impl Follower {
         };
         let stream = self.stream(Some(request.stream));
         let submission = self.program.submission(stream, Command::Launch(launch.clone()));
+        self.program.diagnostics.causes().launched(submission.site);
         let outcome = self.try_rehearsal(request, &submission, &launch);
         self.context.report_findings();
         let rehearsal = match outcome {
@@ -107,6 +108,7 @@ impl Follower {
             Some(_) => self.context.track(&submission, rehearsal.as_ref()),
             None => self.follow_launch(&request.launch, request.stream),
         }
+        self.context.report_findings();
         Ok(match self.context.interest(submission.site, launch.kernel) {
             _ if self.context.is_debugging() => ASK_ALWAYS,
             _ if self.context.is_profiling() => ASK_IF_CHANGED,
@@ -131,6 +133,7 @@ impl Follower {
 
     /// Enters a launch that has been made with no rehearsal.
     pub(super) fn follow_launch(&mut self, call: &LaunchCall, stream: Stream) {
+        self.program.diagnostics.causes().launched(self.program.caller.site);
         match (self.context.loaded_kernel(KernelId(call.function)), self.program.launch(call)) {
             (Some(_), Ok(launch)) => self.track(Some(stream), Command::Launch(launch)),
             _ => {

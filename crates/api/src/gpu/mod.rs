@@ -4,6 +4,7 @@
 //! answer only where the server must read the program's memory, where a call has failed, and before a launch that
 //! may be rehearsed. A call that is not followed is taken to have written all memory.
 
+mod copies;
 mod device;
 mod launch;
 mod profile;
@@ -16,10 +17,13 @@ use device::ProgramGpu;
 use object::Object;
 use std::collections::HashMap;
 use std::path::Path;
-use warpbook_context::{AllocationKind, Allocations, Client, Context, Settings, Unseen};
+use warpbook_context::{
+    AllocationKind, Allocations, Client, Context, Movement, Settings, Unseen, check_size,
+};
 use warpbook_explain::{Language, call_name, failure};
 use warpbook_model::command::{Command, EventId, Handle, StreamId, Submission, Wait};
 use warpbook_model::device::Check;
+use warpbook_model::host_bug::User;
 use warpbook_model::{Allocation, DataType, DeviceAddress, DeviceError, ErrorCode, Failure};
 
 /// How the names of the libraries start that are known not to use the GPU.
@@ -98,52 +102,45 @@ impl Follower {
         self.program.waited()
     }
 
-    /// Enters a write whose source does not matter. With no stream, the host has waited for it.
-    fn wrote(&mut self, (to, bytes): (DeviceAddress, u64), stream: Option<Stream>) -> Result<()> {
-        self.track(stream, Command::Upload { to, bytes });
-        self.waited_unless(stream)
-    }
-
-    fn waited_unless(&mut self, stream: Option<Stream>) -> Result<()> {
-        let default = self.stream(None);
-        if stream.is_none() { self.waited(Wait::Stream(default)) } else { Ok(()) }
-    }
-
     /// Enters a call that has succeeded. It fails only with a fault that a rehearsal has proven.
     fn follow(&mut self, operation: Operation) -> Result<()> {
         let channel = self.program.channel.clone();
         match operation {
-            Operation::Allocate { result, bytes, kind } => self.allocated(channel.take(result)?, bytes, kind),
-            Operation::AllocatePitched { result, pitch, rows, .. } => {
-                self.allocated(channel.take(result)?, channel.take(pitch)? * rows, AllocationKind::Device)
+            Operation::Allocate { result, bytes, kind, .. } => {
+                self.allocated(channel.take(result)?, bytes, kind)
             }
-            Operation::AllocateInStream { result, bytes, .. } => {
-                self.allocated(channel.take(result)?, bytes, AllocationKind::Device)
+            Operation::AllocatePitched { result, pitch, width, rows } => {
+                let (start, pitch) = (channel.take(result)?, channel.take(pitch)?);
+                self.allocated(start, pitch * rows, AllocationKind::Device);
+                self.context.track_pitch(DeviceAddress(start), width, pitch);
             }
-            Operation::Free { address, is_pinned } => {
-                self.freed(address, is_pinned);
-                // This comes before the call, whose wait may yet meet a fault, so the suspects stay.
-                return if address == 0 { Ok(()) } else { self.program.waited() };
-            }
-            Operation::FreeInStream(address, _) => self.freed(address, false),
-            Operation::Copy(copy, stream) if [copy.extent.height, copy.extent.depth] == [1, 1] => {
-                let ((to, bytes), from) = (copy.to.range(copy.extent), DeviceAddress(copy.from.start));
-                self.track(stream, Command::Copy { to, from, bytes });
-                copy.swapped(self.context.allocations(), self.program.caller.site)
-                    .into_iter()
-                    .for_each(|bug| self.program.report(bug));
-                return self.waited_unless(stream);
-            }
-            Operation::Copy(copy, stream) => return self.wrote(copy.to.range(copy.extent), stream),
-            Operation::CopySymbol(copy, stream) => {
-                return self.wrote(
-                    (DeviceAddress(copy.other), if copy.is_to_symbol { 0 } else { copy.bytes }),
-                    stream,
+            Operation::AllocateInStream { result, bytes, stream, .. } => {
+                let start = channel.take(result)?;
+                self.allocated(start, bytes, AllocationKind::Device);
+                self.track_movement(
+                    Some(stream),
+                    Movement::whole(User::Allocation, (DeviceAddress(start), bytes)),
                 );
             }
-            Operation::Set(fill, stream) => {
-                return self.wrote(fill.to.range(fill.extent), stream.or(Some(Stream::NULL)));
+            Operation::Free { address: 0, .. } => {}
+            Operation::Free { address, is_pinned } => {
+                // This comes before the call, whose wait may yet meet a fault, so the suspects stay.
+                self.context.track_implied_wait(Wait::Device);
+                self.freed(address, is_pinned);
+                return self.program.waited();
             }
+            Operation::FreeInStream(address, stream) => {
+                let bytes =
+                    self.context.allocations().holding(DeviceAddress(address)).map_or(0, |it| it.bytes);
+                self.track_movement(
+                    Some(stream),
+                    Movement::whole(User::Free, (DeviceAddress(address), bytes)),
+                );
+                self.freed(address, false)
+            }
+            Operation::Copy(copy, stream) => return self.follow_copy(copy, stream),
+            Operation::CopySymbol(copy, stream) => return self.follow_symbol_copy(copy, stream),
+            Operation::Set(fill, stream) => self.follow_fill(fill, stream),
             Operation::Launch(launch, stream) => {
                 self.explain_unasked(&launch);
                 self.follow_launch(&launch, stream)
@@ -167,7 +164,11 @@ impl Follower {
                 return self.waited(Wait::Stream(stream));
             }
             Operation::WaitForEvent(event) => return self.waited(Wait::Event(event.id())),
-            Operation::Elapsed { end, .. } => self.context.track_timing(end.id()),
+            Operation::Elapsed { end, .. } => {
+                self.context.check_time_is_due(end.id(), self.program.caller.site, Some(true));
+                self.context.track_implied_wait(Wait::Event(end.id()));
+                self.context.track_timing(end.id())
+            }
             Operation::SetDevice(device) => self.uses_several_gpus |= device != 0,
             Operation::Reset => {
                 self.program.reset();
@@ -194,7 +195,15 @@ impl Follower {
         let (allocations, site) = (self.context.allocations(), self.program.caller.site);
         let checked = match operation {
             _ if code.is_sticky() => return Err(Stop::Failed(self.fault(code))),
-            Some(Operation::Copy(copy, _)) => copy.check(allocations, site),
+            Some(Operation::Copy(copy, _)) => self.program.check_transfer(&copy, allocations),
+            Some(Operation::Elapsed { end, .. }) if code == ErrorCode::NOT_READY => {
+                self.context.check_time_is_due(end.id(), site, Some(false));
+                Ok(())
+            }
+            Some(ref operation) if let Some((_, bytes)) = operation.allocation() => {
+                self.context.review_leaks();
+                check_size(site, bytes, true).map_err(Stop::from)
+            }
             Some(Operation::Set(fill, _)) => fill.check(allocations, site),
             Some(Operation::Free { address, is_pinned }) if address != 0 => {
                 allocations.check_free(site, DeviceAddress(address), is_pinned).map(drop).map_err(Stop::from)
@@ -254,6 +263,9 @@ impl Backend for Follower {
             }
             _ => {}
         }
+        if let Some(allocation) = operation.as_ref().and_then(Operation::allocation) {
+            self.program.tried_allocation(allocation, failed == Some(ErrorCode::MEMORY_ALLOCATION));
+        }
         let outcome = self.program.check_usable(signature).and_then(|()| match (failed, operation) {
             (Some(code), operation) => self.diagnose(operation, code),
             (None, Some(operation)) => self.follow(operation),
@@ -278,7 +290,11 @@ impl Backend for Follower {
         self.enter_events(events);
     }
 
+    fn read_clock(&mut self) {
+        self.context.check_host_clock(self.program.caller.site);
+    }
+
     fn finish(&mut self) {
-        self.context.report_findings();
+        self.context.review_allocations();
     }
 }

@@ -4,9 +4,10 @@
 //! out twice, and a gap follows each part, so a stale or overrun pointer finds nothing.
 
 use crate::channel::{Channel, Order, Result, fail};
-use rustix::fs::{FallocateFlags, fallocate};
+use rustix::fs::{FallocateFlags, SeekFrom, fallocate, seek};
 use rustix::mm::{MapFlags, ProtFlags, mmap, munmap};
 use std::fs::File;
+use std::ops::Range;
 use warpbook_model::ErrorCode;
 
 /// Below the simulator's own addresses, and far from any that Linux chooses.
@@ -44,6 +45,22 @@ impl Arena {
         } else {
             refuse()
         }
+    }
+
+    /// The parts of a mapped range whose pages something has touched.
+    pub fn existing(&self, range: Range<u64>) -> impl Iterator<Item = Range<u64>> {
+        let (mut next, end) = (range.start - START, range.end - START);
+        std::iter::from_fn(move || {
+            let start = match seek(&self.file, SeekFrom::Data(next)) {
+                Err(rustix::io::Errno::NXIO) => return None,
+                // If the system cannot tell, any page may have been touched.
+                found => found.unwrap_or(next),
+            };
+            (start < end).then(|| {
+                next = seek(&self.file, SeekFrom::Hole(start)).unwrap_or(end).min(end);
+                START + start..START + next
+            })
+        })
     }
 
     /// # Safety

@@ -2,10 +2,11 @@
 
 use super::{NodeWork, Runtime};
 use crate::calls::{Address, CopyParameters, CopySide, Extent, PeerCopyParameters, Stream};
-use crate::channel::{PIECE_BYTES, Result, fail};
+use crate::channel::{PIECE_BYTES, Result, fail, invalid};
 use crate::copies::{
     DEVICE_TO_DEVICE, DEVICE_TO_HOST, Fill, HOST_TO_DEVICE, INFERRED, Pitched, SymbolCopy, Transfer,
 };
+use warpbook_context::Movement;
 use warpbook_model::command::{Command, StreamId, Wait};
 use warpbook_model::host_bug::{RangeProblem, Role};
 use warpbook_model::{DeviceAddress, ErrorCode, HostBug};
@@ -89,12 +90,26 @@ impl Runtime {
         if self.capture(stream, NodeWork::Copy(transfer))? {
             return Ok(());
         }
-        self.check_transfer(&transfer)?;
-        // A copy into pageable memory waits even when it is called asynchronous.
-        if !transfer.extent.is_empty() && (given.is_none() || !self.is_allocated(transfer.to.start)) {
+        self.track_transfer(stream, &transfer)?;
+        if transfer.holds_up_host(given.is_none(), self.context.allocations()) {
             self.wait(Wait::Stream(stream))?;
+        } else if given.is_none() && !transfer.extent.is_empty() {
+            self.program.waited()?;
         }
         self.run_transfer(stream, &transfer)
+    }
+
+    /// A fill with no stream is a synchronous one.
+    pub(super) fn fill(&mut self, fill: Fill, given: Option<Stream>) -> Result<()> {
+        self.program.check_fill(fill.given_value());
+        let stream = self.stream(given.unwrap_or(Stream::NULL))?;
+        if !self.capture(stream, NodeWork::Fill(fill))? {
+            self.run_fill(stream, &fill)?;
+            if fill.holds_up_host(given.is_none(), self.context.allocations()) {
+                self.context.track_implied_wait(Wait::Stream(stream));
+            }
+        }
+        Ok(())
     }
 
     fn is_allocated(&self, address: Address) -> bool {
@@ -103,10 +118,39 @@ impl Runtime {
 
     pub(super) fn check_transfer(&self, transfer: &Transfer) -> Result<()> {
         let (allocations, site) = (self.context.allocations(), self.program.caller.site);
-        transfer.check(allocations, site)?;
+        // Registered memory may stand where the direction says that the device's is.
+        let is_registered =
+            [transfer.to, transfer.from].iter().any(|side| self.registered_at(side.start).is_some());
+        let direction = if is_registered && transfer.direction == DEVICE_TO_DEVICE {
+            INFERRED
+        } else {
+            transfer.direction
+        };
+        self.program.check_transfer(&Transfer { direction, ..*transfer }, allocations)?;
         // With pinned memory, CUDA goes by the pointers and copies the wrong way without a word.
         transfer.swapped(allocations, site).into_iter().for_each(|bug| self.program.report(bug));
         Ok(())
+    }
+
+    /// Checks a copy, and puts it at the end of its stream.
+    pub(super) fn track_transfer(&mut self, stream: StreamId, transfer: &Transfer) -> Result<()> {
+        self.check_transfer(transfer)?;
+        self.track_movement(stream, transfer.movement());
+        Ok(())
+    }
+
+    /// After a fault nothing has run, which explains whatever a copy finds.
+    pub(super) fn track_movement(&mut self, stream: StreamId, movement: Movement) {
+        if !self.program.has_fault() {
+            self.context.track_movement(stream, self.program.caller.site, movement);
+        }
+    }
+
+    pub(super) fn check_fill(&self, fill: &Fill) -> Result<()> {
+        match self.registered_at(fill.to.start) {
+            Some(_) => Ok(()),
+            None => fill.check(self.context.allocations(), self.program.caller.site),
+        }
     }
 
     pub(super) fn run_transfer(
@@ -171,8 +215,17 @@ impl Runtime {
     }
 
     pub(super) fn run_fill(&mut self, stream: StreamId, fill: &Fill) -> Result<()> {
+        self.check_fill(fill)?;
+        self.track_movement(stream, fill.movement());
         let pattern = fill.pattern();
         let count = fill.extent.width / pattern.len() as u64;
+        if let Some((start, registered)) = self.registered_at(fill.to.start) {
+            if fill.to.range(fill.extent).1 > registered.bytes - (fill.to.start - start) {
+                return invalid("the fill goes past the end of the registered memory");
+            }
+            let row = pattern.repeat(count as usize);
+            return fill.to.row_starts(fill.extent).try_for_each(|to| self.program.channel.write(to, &row));
+        }
         let row = |to| Command::Fill { to: DeviceAddress(to), count, pattern: pattern.clone().into() };
         self.as_one_command(|this| {
             fill.to.row_starts(fill.extent).try_for_each(|to| this.submit(stream, row(to)))

@@ -2,16 +2,24 @@
 
 use super::hints::MOST_WINDOW_BYTES;
 use super::{Runtime, textures};
-use crate::calls::Pointer;
-use crate::channel::{Result, fail, invalid};
+use crate::calls::{Address, Pointer};
+use crate::channel::{Result, check_flags, fail, invalid};
+use std::collections::HashMap;
 use warpbook_context::{SimulatedDevice, hardware};
 use warpbook_model::ErrorCode;
 use warpbook_model::device::{LIMIT_NUMBERS, Limit};
 
 /// Every `cudaDeviceAttr` is below this.
 pub const MOST_ATTRIBUTES: usize = 256;
+/// The last `cudaDeviceAttr` of CUDA 13.0.
+const LAST_ATTRIBUTE: u32 = 147;
 const MOST_PERSISTING_BYTES: u32 = hardware::L2_BYTES / 8 * 5;
 const PCI_BUS_ID: &[u8] = b"0000:00:00.0\0";
+
+/// `cudaDeviceScheduleMask`, `cudaDeviceMapHost` and `cudaDeviceMask`.
+const SCHEDULES: u32 = 7;
+const MAP_HOST: u32 = 8;
+const DEVICE_FLAGS: u32 = 0xff;
 
 /// The values of `cudaLimit` that are no [`Limit`].
 const SYNC_DEPTH: u32 = 3;
@@ -21,8 +29,10 @@ const PERSISTING_BYTES: u32 = 6;
 /// What the program has set and can ask for again, and that changes nothing here.
 #[derive(Default)]
 pub struct Preferences {
-    pub flags: u32,
+    flags: u32,
     pub cache: u32,
+    /// By kernel, the percentage of shared memory that it prefers.
+    pub carveouts: HashMap<Address, i32>,
     fetch_granularity: Option<u64>,
     persisting_bytes: u64,
 }
@@ -37,6 +47,10 @@ fn attribute(number: u32) -> u32 {
         // Overlapping copies, mapped memory, concurrent kernels, a copy engine, priorities, managed memory (also
         // beside a kernel), registered memory and `cudaMallocAsync`.
         15 | 19 | 31 | 40 | 78 | 83 | 89 | 99 | 115 => 1,
+        // An L1 cache for global and local memory, preemption, and host pointers to registered memory.
+        79 | 80 | 90 | 91 => 1,
+        // How many times faster `float` is than `double`.
+        87 => 2,
         _ => 0,
     })
 }
@@ -64,6 +78,17 @@ impl Runtime {
         Ok(())
     }
 
+    pub fn device_flags(&self) -> u32 {
+        self.preferences.flags | MAP_HOST
+    }
+
+    pub fn set_device_flags(&mut self, flags: u32) -> Result<()> {
+        if (flags & SCHEDULES).count_ones() > 1 {
+            return invalid("only one of the `cudaDeviceSchedule` flags can be set");
+        }
+        check_flags(flags, DEVICE_FLAGS).map(|()| self.preferences.flags = flags)
+    }
+
     pub fn refuse_peer(&self, device: i32, peer: i32, code: ErrorCode) -> Result<()> {
         self.check_device(device)
             .and(self.check_device(peer))
@@ -82,7 +107,7 @@ impl Runtime {
 
     pub fn attribute(&self, number: u32, device: i32) -> Result<u32> {
         self.check_device(device)?;
-        if (1..MOST_ATTRIBUTES as u32).contains(&number) {
+        if (1..=LAST_ATTRIBUTE).contains(&number) {
             Ok(attribute(number))
         } else {
             invalid("there is no such `cudaDeviceAttr`")
@@ -125,7 +150,6 @@ impl Runtime {
 
     pub(super) fn reset(&mut self) -> Result<()> {
         self.program.reset();
-        self.unguard()?;
         self.release_all()?;
         self.context.track_reset(self.program.caller.site);
         *self.context.device() = SimulatedDevice::new(self.settings);

@@ -1,36 +1,21 @@
 //! Allocating and freeing, in every kind of memory.
 
 use super::Runtime;
-use crate::calls::{Address, Extent, PitchedPointer, Pointer, PointerAttributes};
-use crate::channel::{Result, fail, invalid};
+use super::managed::{ATTACH_GLOBAL, ATTACH_HOST};
+use crate::calls::{Address, Extent, PitchedPointer, Pointer};
+use crate::channel::{Result, check_flags, invalid};
 use std::ptr::NonNull;
-use warpbook_context::{AllocationKind, TrackedAllocation};
-use warpbook_model::command::StreamId;
-use warpbook_model::{DataType, DeviceAddress, ErrorCode};
+use warpbook_context::{AllocationKind, TrackedAllocation, check_size};
+use warpbook_model::{DataType, DeviceAddress};
 
 /// What an H100 rounds each row of a pitched allocation up to.
 const PITCH: u64 = 512;
-
-pub struct Registered {
-    bytes: u64,
-    /// The simulator cannot reach the program's own memory, so kernels get a copy that is kept in step with it.
-    mirror: Option<Address>,
-}
+/// `cudaHostAllocPortable`, `cudaHostAllocMapped` and `cudaHostAllocWriteCombined`.
+const PINNED_FLAGS: u32 = 7;
 
 impl Runtime {
-    fn holding(&self, address: Address) -> Option<&TrackedAllocation> {
+    pub(super) fn holding(&self, address: Address) -> Option<&TrackedAllocation> {
         self.context.allocations().holding(DeviceAddress(address))
-    }
-
-    pub fn require_managed(&self, address: Address, bytes: u64) -> Result<()> {
-        match self.holding(address) {
-            Some(allocation)
-                if allocation.kind == AllocationKind::Managed && bytes <= allocation.end().0 - address =>
-            {
-                Ok(())
-            }
-            _ => invalid("the range is not inside an allocation of managed memory"),
-        }
     }
 
     pub(super) fn allocate_for(
@@ -38,10 +23,21 @@ impl Runtime {
         result: Pointer<Address>,
         bytes: u64,
         kind: AllocationKind,
+        flags: u32,
     ) -> Result<()> {
         // As in CUDA, a failure leaves a null pointer.
         self.channel().give(result, 0)?;
-        self.channel().give(result, self.allocate(bytes, kind)?)
+        match kind {
+            AllocationKind::Managed if ![ATTACH_GLOBAL, ATTACH_HOST].contains(&flags) => {
+                return invalid("the flag must be `cudaMemAttachGlobal` or `cudaMemAttachHost`");
+            }
+            _ => check_flags(flags, PINNED_FLAGS)?,
+        }
+        let address = self.allocate(bytes, kind)?;
+        if kind == AllocationKind::Managed {
+            self.mark_untouched(address, bytes);
+        }
+        self.channel().give(result, address)
     }
 
     pub(super) fn allocate_rows(
@@ -51,9 +47,11 @@ impl Runtime {
         width: u64,
         rows: u64,
     ) -> Result<()> {
-        let padded = width.checked_next_multiple_of(PITCH).unwrap_or(u64::MAX);
-        self.allocate_for(result, padded.saturating_mul(rows), AllocationKind::Device)?;
-        self.channel().give(pitch, padded)
+        let padded = if rows == 0 { 0 } else { width.checked_next_multiple_of(PITCH).unwrap_or(u64::MAX) };
+        self.channel().give(result, 0)?;
+        let address = self.allocate(padded.saturating_mul(rows), AllocationKind::Device)?;
+        self.context.track_pitch(DeviceAddress(address), width, padded);
+        self.channel().give(result, address).and_then(|()| self.channel().give(pitch, padded))
     }
 
     pub fn allocate_box(
@@ -66,6 +64,7 @@ impl Runtime {
     }
 
     pub(super) fn allocate(&mut self, bytes: u64, kind: AllocationKind) -> Result<Address> {
+        check_size(self.program.caller.site, bytes, true)?;
         if kind == AllocationKind::Device || bytes == 0 {
             return Ok(self.context.allocate(bytes, DataType::Void, self.program.caller.site)?.0);
         }
@@ -100,7 +99,7 @@ impl Runtime {
         if allocation.is_device_only() {
             return Ok(());
         }
-        self.unguard()?;
+        self.untouched.remove(start.0..allocation.end().0);
         // SAFETY: the arena gave the range, and the device has just forgotten it.
         unsafe { self.arena.unmap(&self.program.channel, start.0, allocation.bytes) }
     }
@@ -152,65 +151,5 @@ impl Runtime {
         }
         // Loading their modules gives them their first values.
         symbols.iter().try_for_each(|symbol| Ok(self.context.locate(symbol).map(drop)?))
-    }
-
-    pub fn register_host(&mut self, address: Address, bytes: u64) -> Result<()> {
-        if address == 0 || bytes == 0 || self.holding(address).is_some() {
-            return invalid("only ordinary host memory can be registered");
-        }
-        let before = self.registered.range(..address.saturating_add(bytes)).next_back();
-        if before.is_some_and(|(start, old)| start.saturating_add(old.bytes) > address) {
-            return fail(ErrorCode::ALREADY_REGISTERED, "this memory is registered already");
-        }
-        self.registered.insert(address, Registered { bytes, mirror: None });
-        Ok(())
-    }
-
-    pub fn unregister_host(&mut self, address: Address) -> Result<()> {
-        match self.registered.remove(&address) {
-            Some(Registered { mirror, .. }) => mirror.map_or(Ok(()), |mirror| self.free(mirror, true)),
-            None => fail(ErrorCode::NOT_REGISTERED, "this memory is not registered"),
-        }
-    }
-
-    /// Where kernels find pinned or registered memory.
-    fn device_pointer(&mut self, address: Address) -> Result<Option<Address>> {
-        if self.holding(address).is_some_and(|allocation| !allocation.is_device_only()) {
-            return Ok(Some(address));
-        }
-        let found =
-            self.registered.range(..=address).next_back().filter(|(start, it)| address - **start < it.bytes);
-        let Some((&start, &Registered { bytes, mirror })) = found else { return Ok(None) };
-        let mirror = mirror.map_or_else(|| self.allocate(bytes, AllocationKind::Pinned), Ok)?;
-        self.registered.insert(start, Registered { bytes, mirror: Some(mirror) });
-        Ok(Some(mirror + (address - start)))
-    }
-
-    pub fn mapped_address(&mut self, address: Address) -> Result<Address> {
-        self.device_pointer(address)?
-            .map_or_else(|| invalid("this memory is neither pinned nor registered"), Ok)
-    }
-
-    pub fn pointer_attributes(&mut self, address: Address) -> Result<PointerAttributes> {
-        // The kinds are the values of `cudaMemoryType`, and -2 is `cudaInvalidDeviceId`.
-        let (kind, device, on_device, on_host) = match self.holding(address).map(|allocation| allocation.kind)
-        {
-            Some(AllocationKind::Device | AllocationKind::Variable) => (2, 0, address, 0),
-            Some(AllocationKind::Managed) => (3, 0, address, address),
-            _ => self
-                .device_pointer(address)?
-                .map_or((0, -2, 0, address), |on_device| (1, 0, on_device, address)),
-        };
-        Ok(PointerAttributes { kind, device, on_device, on_host })
-    }
-
-    /// Brings the mirrors of registered memory up to date, or else the memory itself.
-    pub(super) fn mirror_registered(&mut self, stream: StreamId, to_device: bool) -> Result<()> {
-        let mirrored: Vec<_> =
-            self.registered.iter().filter_map(|(&at, it)| Some((at, it.mirror?, it.bytes))).collect();
-        mirrored.into_iter().try_for_each(|(host, mirror, bytes)| match to_device {
-            true => self.move_bytes(stream, mirror, host, bytes),
-            false => self.move_bytes(stream, host, mirror, bytes),
-        })
     }
 }

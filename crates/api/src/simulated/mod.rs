@@ -5,12 +5,14 @@
 mod arena;
 mod copies;
 mod device;
-mod early_reads;
 mod graphs;
+mod guards;
 mod hints;
 mod launch;
+mod managed;
 mod memory;
 mod pools;
+mod registered;
 mod streams;
 mod textures;
 
@@ -19,7 +21,7 @@ pub use device::MOST_ATTRIBUTES;
 pub use graphs::{NodeKind, NodeWork};
 pub use pools::DEFAULT_POOL;
 
-use crate::calls::{Address, Flag, Handler, HostFunction, Operation, Signature, Stream};
+use crate::calls::{Address, Flag, Handler, HostFunction, Operation, Signature};
 use crate::channel::{Channel, Message, Result, Stop};
 use crate::program::Program;
 use crate::{Backend, unsupported};
@@ -27,8 +29,10 @@ use std::collections::{BTreeMap, HashMap};
 use std::fs::File;
 use std::rc::Rc;
 use warpbook_context::{Allocations, Context, Settings, SimulatedDevice};
+use warpbook_model::ErrorCode;
 use warpbook_model::command::{Command, Handle, StreamId, Wait};
 use warpbook_model::device::Check;
+use warpbook_model::footprint::Ranges;
 use warpbook_model::host_bug::CaptureMistake;
 
 pub struct Runtime {
@@ -39,8 +43,10 @@ pub struct Runtime {
     /// The address and size of each `__managed__` variable that has been placed, by the host code's pointer to it.
     managed_variables: BTreeMap<Address, (Address, u64)>,
     /// Host memory from `cudaHostRegister`, by its address.
-    registered: BTreeMap<Address, memory::Registered>,
-    guarded: Vec<early_reads::Guarded>,
+    registered: BTreeMap<Address, registered::Registered>,
+    guards: guards::Guards,
+    /// The managed memory that nothing has touched.
+    untouched: Ranges,
     hints: HashMap<StreamId, hints::Hints>,
     pub pools: pools::Pools,
     pub textures: textures::Textures,
@@ -56,7 +62,8 @@ pub struct Runtime {
 
 impl Runtime {
     pub fn new(program: Program, settings: Settings, check: Check, arena: File) -> Self {
-        let (managed_variables, registered, guarded, hints, due, shown, preferences) = Default::default();
+        let (managed_variables, registered, guards, untouched, hints, due, shown, preferences) =
+            Default::default();
         let (pools, textures, graphs, instances, captures) = Default::default();
         let mut context = Context::new(
             SimulatedDevice::new(settings).into(),
@@ -73,7 +80,8 @@ impl Runtime {
             arena,
             managed_variables,
             registered,
-            guarded,
+            guards,
+            untouched,
             hints,
             pools,
             textures,
@@ -100,14 +108,16 @@ impl Runtime {
 
     fn wait(&mut self, wait: Wait) -> Result<()> {
         self.context.wait(wait)?;
-        self.unguard()?;
+        self.update_guards()?;
         self.pools.waited();
         self.program.waited()
     }
 
     fn perform(&mut self, operation: Operation) -> Result<()> {
         match operation {
-            Operation::Allocate { result, bytes, kind } => self.allocate_for(result, bytes, kind),
+            Operation::Allocate { result, bytes, kind, flags } => {
+                self.allocate_for(result, bytes, kind, flags)
+            }
             Operation::AllocatePitched { result, pitch, width, rows } => {
                 self.allocate_rows(result, pitch, width, rows)
             }
@@ -121,12 +131,11 @@ impl Runtime {
             }
             Operation::FreeInStream(address, stream) => self.free_in(address, stream),
             Operation::Copy(transfer, stream) => self.copy(transfer, stream),
+            Operation::CopySymbol(copy, _) if copy.bytes == 0 => Ok(()),
             Operation::CopySymbol(copy, stream) => {
                 self.symbol_transfer(copy).and_then(|transfer| self.copy(transfer, stream))
             }
-            Operation::Set(fill, stream) => {
-                self.run_or_capture(stream.unwrap_or(Stream::NULL), NodeWork::Fill(fill))
-            }
+            Operation::Set(fill, stream) => self.fill(fill, stream),
             Operation::Launch(launch, stream) => self.run_or_capture(stream, NodeWork::Kernel(launch)),
             Operation::CreateStream { result, flags, priority } => {
                 self.create_stream(result, flags, priority)
@@ -155,6 +164,7 @@ impl Runtime {
         if signature.flags.contains(&Flag::Allocates) {
             self.forbid_beside_capture(CaptureMistake::Allocates)?;
         }
+        self.find_touched_pages();
         match signature.handler {
             Handler::Query(handle) | Handler::Other(handle) => handle(self, &message.arguments),
             _ => self.perform(signature.operation(message).ok_or(Stop::WrongArguments)?),
@@ -173,18 +183,32 @@ impl Backend for Runtime {
 
     fn answer(&mut self, signature: Option<&Signature>, message: &Message) -> Result<u64> {
         let signature = signature.ok_or_else(|| unsupported(&message.function))?;
-        if let Some(Operation::LastError { clears }) = signature.operation(message) {
+        let operation = signature.operation(message);
+        if let Some(Operation::LastError { clears }) = operation {
             return Ok(self.program.last_error(clears, None));
         }
         let outcome = self.carry_out(signature, message);
-        self.program.conclude(outcome)
+        let result = self.program.conclude(outcome)?;
+        if let Some(allocation) = operation.as_ref().and_then(Operation::allocation) {
+            let has_failed = result == u64::from(ErrorCode::MEMORY_ALLOCATION.0);
+            self.program.tried_allocation(allocation, has_failed);
+            if has_failed {
+                self.context.review_leaks();
+            }
+        }
+        self.update_guards().map(|()| result)
     }
 
     fn begin_profile(&mut self) {
         self.context.begin_profile();
     }
 
+    fn read_clock(&mut self) {
+        self.context.check_host_clock(self.program.caller.site);
+    }
+
     fn finish(&mut self) {
+        self.context.review_allocations();
         self.program.diagnostics.profile(&mut self.context);
         self.warn_of_open_captures();
     }

@@ -7,7 +7,9 @@ use crate::calls::{Address, MemoryLocation, Pointer, Pool, PoolAccess, PoolPrope
 use crate::channel::{Result, Stop, fail, invalid};
 use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
-use warpbook_context::{AllocationKind, Device};
+use warpbook_context::{AllocationKind, Device, Movement};
+use warpbook_model::command::StreamId;
+use warpbook_model::host_bug::User;
 use warpbook_model::{Allocation, DataType, DeviceAddress, ErrorCode};
 
 /// Below every handle of a graph's.
@@ -213,6 +215,7 @@ impl Runtime {
             );
         }
         let address = self.allocate(bytes, AllocationKind::Device)?;
+        self.track_movement(stream, Movement::whole(User::Allocation, (DeviceAddress(address), bytes)));
         self.pools.sources.insert(address, handle);
         let pool = self.pools.get(handle)?;
         pool.used += bytes;
@@ -226,8 +229,18 @@ impl Runtime {
         let stream = self.stream(stream)?;
         match self.capture_of(stream)? {
             Some(_) => self.capture(stream, NodeWork::Free(self.reservation(address)?)).map(drop),
-            None => self.free(address, false),
+            None => self.free_in_order(address, stream),
         }
+    }
+
+    pub(super) fn free_in_order(&mut self, address: Address, stream: StreamId) -> Result<()> {
+        let allocation =
+            self.context.allocations().check_free(self.program.caller.site, DeviceAddress(address), false)?;
+        if allocation.kind == AllocationKind::Managed {
+            return fail(ErrorCode::NOT_SUPPORTED, "managed memory is freed with `cudaFree`");
+        }
+        self.track_movement(stream, Movement::whole(User::Free, (allocation.address, allocation.bytes)));
+        self.free(address, false)
     }
 
     /// Sets memory aside for an allocation node, and gives the program its address. It cannot be used until the

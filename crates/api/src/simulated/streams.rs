@@ -1,15 +1,19 @@
 //! Streams, events and host functions.
 
 use super::{NodeWork, Runtime};
-use crate::calls::{Event, HostFunction, Pointer, Stream};
-use crate::channel::Result;
+use crate::calls::{Address, Event, HostFunction, Pointer, Stream};
+use crate::channel::{Result, check_flags, fail, invalid};
 use bytemuck::Zeroable;
 use warpbook_context::StreamOptions;
+use warpbook_model::ErrorCode;
 use warpbook_model::command::{Handle, StreamId, Wait};
 use warpbook_model::host_bug::{CaptureMistake, Uncapturable};
 
 /// From the greatest to the least.
 const PRIORITIES: std::ops::RangeInclusive<i32> = -5..=0;
+/// `cudaEventInterprocess`, and all the flags of an event.
+const INTERPROCESS: u32 = 4;
+const EVENT_FLAGS: u32 = 7;
 
 impl Runtime {
     /// Fails if the stream does not exist.
@@ -24,6 +28,7 @@ impl Runtime {
     }
 
     pub(super) fn create_stream(&mut self, result: Pointer<Stream>, flags: u32, priority: i32) -> Result<()> {
+        check_flags(flags, 1)?;
         let stream = Stream { handle: self.context.create_stream(Stream::options(flags))?.0 };
         self.set_priority(stream, priority)?;
         self.channel().give(result, stream)
@@ -54,6 +59,10 @@ impl Runtime {
     }
 
     pub(super) fn create_event(&mut self, result: Pointer<Event>, flags: u32) -> Result<()> {
+        check_flags(flags, EVENT_FLAGS)?;
+        if flags & INTERPROCESS != 0 && Event::is_timed(flags) {
+            return invalid("`cudaEventInterprocess` needs `cudaEventDisableTiming` too");
+        }
         self.channel().give(result, Event { handle: self.context.create_event(Event::is_timed(flags))?.0 })
     }
 
@@ -76,7 +85,11 @@ impl Runtime {
 
     pub(super) fn elapsed(&mut self, start: Event, end: Event) -> Result<f32> {
         self.forbid_captured(start).and_then(|()| self.forbid_captured(end))?;
-        Ok(self.context.elapsed(start.id(), end.id())?)
+        let is_early = !self.program.has_fault()
+            && self.context.check_time_is_due(end.id(), self.program.caller.site, None);
+        // This waits, so that a program which asks again is given its time.
+        let time = self.context.elapsed(start.id(), end.id())?;
+        if is_early { fail(ErrorCode::NOT_READY, "the end event has not happened yet") } else { Ok(time) }
     }
 
     pub fn launch_host_function(&mut self, stream: Stream, function: HostFunction) -> Result<()> {
@@ -84,7 +97,10 @@ impl Runtime {
     }
 
     /// The stub calls the callback itself, once this has succeeded.
-    pub fn add_callback(&mut self, stream: Stream) -> Result<()> {
+    pub fn add_callback(&mut self, stream: Stream, callback: Address) -> Result<()> {
+        if callback == 0 {
+            return invalid("the callback is null");
+        }
         let stream = self.stream(stream)?;
         self.forbid_in_capture(stream, Uncapturable::Callback)?;
         self.wait(Wait::Stream(stream))

@@ -152,6 +152,7 @@ impl Runtime {
             self.allocate(pitch * height.max(1) * depth.max(1), AllocationKind::Device)?,
             self.graphs.new_handle(),
         );
+        self.program.arrays.insert(handle);
         self.textures.arrays.insert(handle, Texels { start, pitch, extent, format, flags });
         Ok(handle)
     }

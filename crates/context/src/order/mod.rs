@@ -107,6 +107,8 @@ impl Order {
 
     pub fn record(&mut self, event: EventId, stream: StreamId, site: Site) {
         self.advance_in(stream, Some(RECORDS));
+        // A program that times its kernels with events reads the host's clock for something else.
+        self.latest_launch = None;
         let (recording, now) = (self.events.entry(event).or_default(), &self.streams[&stream].clock);
         recording.superseded.join(&recording.clock);
         recording.clock.clone_from(now);
@@ -155,10 +157,8 @@ impl<D: DeviceView + ?Sized> Context<D> {
     /// Tells of a time that is asked for before the host has waited for its event. Returns whether work comes before
     /// that event, so that a GPU is most likely not ready. `is_ready` is what a real one has answered.
     pub fn check_time_is_due(&mut self, event: EventId, site: Site, is_ready: Option<bool>) -> bool {
-        let Some(recording) = self.order.events.get(&event).filter(|it| !it.clock.moments().is_empty())
-        else {
-            return false;
-        };
+        let is_pending = |it: &&Recording| !it.clock.moments().is_empty() && self.streams.is_timed(event);
+        let Some(recording) = self.order.events.get(&event).filter(is_pending) else { return false };
         let has_work = recording.clock.moments().iter().any(|moment| moment.sequence.branch != RECORDS);
         let has_failed = is_ready.map_or(has_work, |is_ready| !is_ready);
         let mut finding = Finding::on_host(HostBug::EarlyTime { has_failed }, "", site);

@@ -49,7 +49,7 @@ pub struct Profiling<'a> {
 
 impl<D: DeviceView + ?Sized> Context<D> {
     /// What ptxas says of a kernel. It is asked once.
-    pub(crate) fn resources(&mut self, kernel: &LoadedKernel) -> Option<Resources> {
+    pub fn resources(&mut self, kernel: &LoadedKernel) -> Option<Resources> {
         *kernel.resources.get_or_init(|| self.reporter.client.resources(&kernel.source))
     }
 

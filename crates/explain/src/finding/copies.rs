@@ -22,7 +22,7 @@ pub fn host_cause(cause: &HostCause) -> String {
             format!("The allocation was given a size of {}. {}", size.bytes, size_fix(size))
         }
         HostCause::ShortUpload(size) => {
-            format!("The copy filled only {} of the {} bytes. {}", size.bytes, size.needed, size_fix(size))
+            format!("That call filled only {} of the {} bytes. {}", size.bytes, size.needed, size_fix(size))
         }
         HostCause::PitchInElements => format!("The pitch seems to be counted in elements. {STEP_BY_PITCH}"),
         HostCause::ArgumentDestroyed => {
@@ -48,10 +48,11 @@ pub fn failed_allocation(bytes: u64) -> BugText {
     .because("Check what it returns, and ask for no more memory than the device has free.")
 }
 
-pub fn past_host_allocation(role: Role, bytes: u64, size: u64) -> BugText {
+pub fn past_host_allocation(role: Role, bytes: u64, offset: u64, size: u64) -> BugText {
+    let from = if offset == 0 { String::new() } else { format!(" from byte {offset} on") };
     let verb = if role == Role::Source { "reads" } else { "writes" };
     BugText::plain(format!(
-        "this copy {verb} {bytes} bytes of host memory, but that allocation has only {size}"
+        "this copy {verb} {bytes} bytes of host memory{from}, but that allocation has only {size}"
     ))
     .because("`malloc` and the copy both take bytes: `n * sizeof(float)`, not `n`. Check that they agree.")
 }

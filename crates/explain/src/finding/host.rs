@@ -60,8 +60,8 @@ pub(super) fn bug(bug: &HostBug, finding: &Finding, language: Language) -> BugTe
         .because("The destination comes first, as in an assignment."),
         HostBug::NegativeSize { bytes, .. } => copies::negative_size(*bytes),
         HostBug::FailedAllocation { bytes } => copies::failed_allocation(*bytes),
-        HostBug::PastHostAllocation { role, bytes, size } => {
-            copies::past_host_allocation(*role, *bytes, *size)
+        HostBug::PastHostAllocation { role, bytes, offset, size } => {
+            copies::past_host_allocation(*role, *bytes, *offset, *size)
         }
         HostBug::UnwrittenCopy { bytes, unwritten, cause } => {
             copies::unwritten(*bytes, *unwritten, cause, language)
@@ -104,7 +104,7 @@ pub fn label(label: &HostLabel) -> String {
         HostLabel::CaptureBegan => "the capture began here".into(),
         HostLabel::LaunchReturns => "a launch returns at once".into(),
         HostLabel::EarlierUse => "it is used here".into(),
-        HostLabel::Copied(bytes) => format!("{bytes} bytes were copied here"),
+        HostLabel::Copied(bytes) => format!("{bytes} bytes were written here"),
         HostLabel::Recorded => "the event was recorded here".into(),
         HostLabel::NullUsed => "the null pointer is used here".into(),
         HostLabel::ArgumentCopied => "this launch copies the object, and then destroys the copy".into(),

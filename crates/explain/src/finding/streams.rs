@@ -19,8 +19,6 @@ fn describe(user: &User, action: Action, what: &str) -> String {
         User::Fill => format!("a fill {verb} {what}"),
         User::Allocation => format!("`cudaMallocAsync` allocates {what}"),
         User::Free => format!("`cudaFreeAsync` frees {what}"),
-        // A page that is closed to the host does not say whether it was to be read or written.
-        User::Host if action == Action::Read => format!("the host uses {what}"),
         User::Host => format!("the host {verb} {what}"),
     }
 }

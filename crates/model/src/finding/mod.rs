@@ -200,6 +200,8 @@ impl Finding {
             Bug::BarrierInBranch { .. } | Bug::Host(HostBug::EarlyTime { has_failed: false }) => {
                 Severity::Note
             }
+            // CUDA does not notice, and makes the copy.
+            Bug::Host(HostBug::PastHostAllocation { .. }) => Severity::Warning,
             _ => self.kind().severity(),
         }
     }

@@ -5,7 +5,7 @@
 
 use super::NodeWork;
 use crate::calls::{Event, Graph, Node, Pointer, Stream};
-use crate::channel::{Result, fail, invalid};
+use crate::channel::{Result, check_flags, fail, invalid};
 use crate::simulated::Runtime;
 use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
@@ -87,6 +87,12 @@ impl Captures {
 
 fn not_captured<T>() -> Result<T> {
     fail(ErrorCode::ILLEGAL_STATE, "the stream is not being captured")
+}
+
+/// The flag of `cudaEventRecordWithFlags` and `cudaStreamWaitEvent` has a meaning only in a capture.
+fn check_event_flags(flags: u32, is_captured: bool) -> Result<()> {
+    check_flags(flags, EXTERNAL)?;
+    if flags == EXTERNAL && !is_captured { not_captured() } else { Ok(()) }
 }
 
 fn checked_mode(mode: u32) -> Result<u32> {
@@ -290,7 +296,9 @@ impl Runtime {
 
     pub(in crate::simulated) fn record(&mut self, event: Event, stream: Stream, flags: u32) -> Result<()> {
         let id = self.stream(stream)?;
-        let Some(index) = self.capture_of(id)?.filter(|_| flags != EXTERNAL) else {
+        let own = self.capture_of(id)?;
+        check_event_flags(flags, own.is_some())?;
+        let Some(index) = own.filter(|_| flags != EXTERNAL) else {
             return self.run_or_capture(stream, NodeWork::Record(event));
         };
         self.context.streams().is_recorded(event.id())?;
@@ -307,7 +315,8 @@ impl Runtime {
     ) -> Result<()> {
         let stream = self.stream(stream)?;
         let own = self.capture_of(stream)?;
-        if own.is_some() && flags == EXTERNAL {
+        check_event_flags(flags, own.is_some())?;
+        if flags == EXTERNAL {
             return self.capture(stream, NodeWork::Await(event)).map(drop);
         }
         let is_recorded = self.context.streams().is_recorded(event.id())?;

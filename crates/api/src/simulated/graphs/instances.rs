@@ -4,12 +4,13 @@
 //! stub runs it and asks for the rest.
 
 use super::NodeWork;
-use super::store::Mismatch;
+use super::branches::Branches;
+use super::store::{Mismatch, Step};
 use crate::calls::{Graph, Instance, InstanceParameters, Node, Pointer, Stream, UpdateResult};
 use crate::channel::{Result, Stop, fail, invalid};
-use crate::program::Caller;
 use crate::simulated::Runtime;
 use std::collections::HashMap;
+use warpbook_context::Clock;
 use warpbook_model::command::StreamId;
 use warpbook_model::host_bug::Uncapturable;
 use warpbook_model::{DeviceAddress, ErrorCode};
@@ -31,11 +32,21 @@ pub struct ExecutableGraph {
     pub flags: u64,
 }
 
+/// What is left of a launch.
+struct Launched {
+    instance: Instance,
+    stream: StreamId,
+    steps: std::vec::IntoIter<Step>,
+    branches: Branches,
+}
+
 #[derive(Default)]
 pub struct Instances {
     all: HashMap<Instance, ExecutableGraph>,
-    /// By thread: the stream of a launch and what is left of it, the next step last.
-    pending: HashMap<u64, (StreamId, Vec<(NodeWork, Caller)>)>,
+    /// Where the latest launch of each has ended. The next comes after that, in whichever stream.
+    ends: HashMap<Instance, Clock>,
+    /// By thread.
+    pending: HashMap<u64, Launched>,
 }
 
 impl Instances {
@@ -79,6 +90,7 @@ impl Runtime {
     pub fn destroy_instance(&mut self, instance: Instance) -> Result<()> {
         self.graphs.discard(self.instances.get(instance)?.graph);
         self.instances.all.remove(&instance);
+        self.instances.ends.remove(&instance);
         self.release_reservations()
     }
 
@@ -116,8 +128,8 @@ impl Runtime {
         )
     }
 
-    pub fn launch_graph(&mut self, instance: Instance, stream: Stream) -> Result<()> {
-        let (instance, stream) = (self.instances.get(instance)?, self.stream(stream)?);
+    pub fn launch_graph(&mut self, handle: Instance, stream: Stream) -> Result<()> {
+        let (instance, stream) = (self.instances.get(handle)?, self.stream(stream)?);
         self.forbid_in_capture(stream, Uncapturable::GraphLaunch)?;
         let order = self.graphs.schedule(instance.graph)?;
         let is_in_use = |start| self.context.allocations().holding(DeviceAddress(start)).is_some();
@@ -131,28 +143,33 @@ impl Runtime {
                  instantiate with `cudaGraphInstantiateFlagAutoFreeOnLaunch`",
             );
         }
-        let steps = order.iter().rev().map(|node| (node.work.clone(), node.caller.clone())).collect();
-        self.instances.pending.insert(self.program.caller.thread, (stream, steps));
+        let mut start = self.context.stream_clock(stream);
+        self.instances.ends.get(&handle).inspect(|end| start.join(end));
+        let branches = Branches::new(stream, start, &order);
+        let launched = Launched { instance: handle, stream, steps: order.into_iter(), branches };
+        self.instances.pending.insert(self.program.caller.thread, launched);
         self.run_rest_of_graph()
     }
 
     /// Runs to the end, or to a host function.
     pub fn run_rest_of_graph(&mut self) -> Result<()> {
         let launcher = self.program.caller.clone();
-        let Some((stream, mut steps)) = self.instances.pending.remove(&launcher.thread) else {
-            return Ok(());
-        };
-        while let Some((work, origin)) = steps.pop() {
+        let Some(mut launched) = self.instances.pending.remove(&launcher.thread) else { return Ok(()) };
+        let (mut outcome, mut is_at_host) = (Ok(()), false);
+        while outcome.is_ok()
+            && !is_at_host
+            && let Some(step) = launched.steps.next()
+        {
             // A bug in a node is blamed on the line that gave it its work.
-            self.program.caller.site = origin.site;
-            let outcome = self.run_work(stream, &work);
-            self.program.caller.site = launcher.site;
-            outcome?;
-            if let NodeWork::Host(_) = work {
-                self.instances.pending.insert(launcher.thread, (stream, steps));
-                break;
-            }
+            self.program.caller.site = step.caller.site;
+            let branch = launched.branches.begin_step(&mut self.context, &step);
+            outcome = self.run_work(launched.stream, &step.work);
+            launched.branches.end_step(&mut self.context, branch);
+            is_at_host = outcome.is_ok() && matches!(step.work, NodeWork::Host(_));
         }
-        Ok(())
+        self.program.caller.site = launcher.site;
+        self.instances.ends.insert(launched.instance, launched.branches.join(&mut self.context));
+        self.instances.pending.extend(is_at_host.then_some((launcher.thread, launched)));
+        outcome
     }
 }

@@ -24,6 +24,14 @@ pub struct GraphNode {
     original: Option<u64>,
 }
 
+/// A node's place in a launch of its graph.
+pub struct Step {
+    pub work: NodeWork,
+    pub caller: Caller,
+    /// The indices of the steps that it waits for.
+    pub after: Vec<usize>,
+}
+
 /// Why one graph cannot take another's parameters.
 pub struct Mismatch {
     pub is_of_type: bool,
@@ -262,22 +270,35 @@ impl Graphs {
         found
     }
 
-    /// The enabled nodes, with those of children, in an order to run them in.
+    /// The nodes, with those of children, in an order to run them in. A disabled one does nothing.
     ///
     /// Of the nodes that are ready, the last to be added goes first. A GPU may choose any, and the order of adding
     /// would hide every dependency that was forgotten.
-    pub fn schedule(&self, graph: u64) -> Result<Vec<&GraphNode>> {
+    pub fn schedule(&self, graph: u64) -> Result<Vec<Step>> {
+        let mut steps = Vec::new();
+        self.add_steps(graph, &[], &mut steps).map(|()| steps)
+    }
+
+    /// The graph's roots wait for the steps `before`.
+    fn add_steps(&self, graph: u64, before: &[usize], steps: &mut Vec<Step>) -> Result<()> {
         let (mut waiting, mut later) = (HashMap::new(), HashMap::<_, Vec<_>>::new());
         for (from, to) in self.edges(graph)? {
             *waiting.entry(to).or_insert(0) += 1;
             later.entry(from).or_default().push(to);
         }
-        let (mut ready, mut order) = (BinaryHeap::from(self.roots(graph)?), Vec::new());
+        let (mut ready, mut indices) = (BinaryHeap::from(self.roots(graph)?), HashMap::new());
         while let Some(handle) = ready.pop() {
-            match &self.nodes[&handle] {
-                GraphNode { work: NodeWork::Child(child), .. } => order.extend(self.schedule(*child)?),
-                node => order.extend(node.is_enabled.then_some(node)),
+            let node = &self.nodes[&handle];
+            let own = node.after.iter().map(|earlier| indices[earlier]);
+            let mut after = if node.after.is_empty() { before.to_vec() } else { own.collect() };
+            if let NodeWork::Child(child) = node.work {
+                let first = steps.len();
+                self.add_steps(child, &after, steps)?;
+                after.extend(first..steps.len());
             }
+            indices.insert(handle, steps.len());
+            let work = if node.is_enabled { node.work.clone() } else { NodeWork::Empty };
+            steps.push(Step { work, caller: node.caller.clone(), after });
             for next in later.remove(&handle).unwrap_or_default() {
                 let left = waiting.entry(next).or_insert(1);
                 *left -= 1;
@@ -285,7 +306,7 @@ impl Graphs {
             }
         }
         match later.is_empty() {
-            true => Ok(order),
+            true => Ok(()),
             false => invalid("the graph's dependencies form a cycle, so some nodes could never start"),
         }
     }

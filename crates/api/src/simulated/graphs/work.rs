@@ -126,9 +126,7 @@ impl Runtime {
             NodeWork::Copy(copy) if !is_reserved(copy.to.start) && !is_reserved(copy.from.start) => {
                 self.check_transfer(copy)
             }
-            NodeWork::Fill(fill) if !is_reserved(fill.to.start) => {
-                fill.check(self.context.allocations(), self.program.caller.site)
-            }
+            NodeWork::Fill(fill) if !is_reserved(fill.to.start) => self.check_fill(fill),
             NodeWork::Host(HostFunction { function: 0, .. }) => invalid("the host function is null"),
             NodeWork::Await(event) | NodeWork::Record(event) => {
                 Ok(self.context.streams().is_recorded(event.id()).map(drop)?)
@@ -145,10 +143,10 @@ impl Runtime {
     pub(super) fn run_work(&mut self, stream: StreamId, work: &NodeWork) -> Result<()> {
         match work {
             NodeWork::Kernel(launch) => self.run_launch(stream, launch),
-            NodeWork::Copy(copy) => self.check_transfer(copy).and_then(|()| self.run_transfer(stream, copy)),
-            NodeWork::Fill(fill) => fill
-                .check(self.context.allocations(), self.program.caller.site)
-                .and_then(|()| self.run_fill(stream, fill)),
+            NodeWork::Copy(copy) => {
+                self.track_transfer(stream, copy).and_then(|()| self.run_transfer(stream, copy))
+            }
+            NodeWork::Fill(fill) => self.run_fill(stream, fill),
             NodeWork::Host(function) => {
                 self.check_work(work).and_then(|()| self.wait(Wait::Stream(stream)))?;
                 self.due.insert(self.program.caller.thread, *function);
@@ -163,7 +161,7 @@ impl Runtime {
                 self.occupy(memory);
                 Ok(())
             }
-            NodeWork::Free(memory) => self.free(memory.start, false),
+            NodeWork::Free(memory) => self.free_in_order(memory.start, stream),
             NodeWork::Empty | NodeWork::Child(_) => Ok(()),
         }
     }
