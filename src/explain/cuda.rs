@@ -1,7 +1,7 @@
 //! The CUDA compilers' errors and warnings.
 
 use super::hints::{Topic, advise};
-use super::{Report, Sources};
+use super::{Report, Sources, in_plain_names};
 use crate::output::{CellError, MACHINE_FAULT};
 use warpbook_compiler::{CompileError, Diagnostic};
 use warpbook_model::SourceLine;
@@ -25,14 +25,8 @@ pub fn program_report(diagnostic: &Diagnostic, sources: &Sources) -> Report {
 pub fn cuda_error(error: &CompileError, sources: &Sources) -> CellError {
     match error {
         CompileError::Diagnostics(diagnostics) => {
-            let errors = diagnostics.iter().filter(|diagnostic| diagnostic.is_error);
-            let mut errors: Vec<_> = errors.collect();
-            // The compiler says twice that device code cannot call a host function.
-            errors.dedup_by(|next, first| {
-                next.at == first.at && next.message.ends_with("is undefined in device code")
-            });
-            let reports: Vec<_> =
-                errors.into_iter().map(|diagnostic| cuda_report(diagnostic, sources)).collect();
+            let errors = in_plain_names(diagnostics.iter().filter(|diagnostic| diagnostic.is_error).cloned());
+            let reports: Vec<_> = errors.iter().map(|diagnostic| cuda_report(diagnostic, sources)).collect();
             Report::all_into_error(&reports, "CudaCompileError")
         }
         CompileError::Lookup(failure) => CellError::plain(failure.code.name(), &failure.message),

@@ -26,17 +26,29 @@ fn location_json(location: &Location, span: Option<&Span>) -> Option<Value> {
 }
 
 pub fn finding_bundle(finding: &Finding, sources: &Sources, language: Language) -> Bundle {
+    bundle_at(finding, finding.locations.iter().map(|location| sources.place(&location.place)), language)
+}
+
+/// `spans` has one for each of the finding's locations.
+pub(super) fn bundle_at(
+    finding: &Finding,
+    spans: impl IntoIterator<Item = Option<Span>>,
+    language: Language,
+) -> Bundle {
     let text = warpbook_explain::finding(finding, language);
     let mut report = Report::with_severity(finding.severity(), &text.message);
     let severity = finding.severity().name();
-    report.label = format!("{} {severity} in `{}`", finding.kind().name(), finding.kernel);
+    report.label = format!("{} {severity}", finding.kind().name());
+    if !finding.kernel.is_empty() {
+        report.label += &format!(" in `{}`", finding.kernel);
+    }
     if finding.count > 1 {
         report.label += &format!(", seen {} times", finding.count);
     }
     let mut locations = Vec::new();
-    for (location, label) in finding.locations.iter().zip(&text.labels) {
+    for ((location, label), span) in finding.locations.iter().zip(&text.labels).zip(spans) {
         // The columns in PTX are those of statements at best, so the whole line is marked.
-        let span = sources.place(&location.place).map(|span| span.whole_line());
+        let span = span.map(|span| span.whole_line());
         locations.extend(location_json(location, span.as_ref()));
         report = report.at(span, label);
     }

@@ -1,6 +1,6 @@
 //! What nvcc, the host's compiler and the linkers said, as reports.
 
-use crate::explain::{Report, Sources, program_report};
+use crate::explain::{Report, Sources, in_plain_names, program_report};
 use regex::Regex;
 use std::path::Path;
 use std::sync::LazyLock;
@@ -76,7 +76,7 @@ pub fn reports(
         diagnostics.push(Diagnostic::unplaced(log.trim()));
     }
     let mut seen = Vec::new();
-    for mut diagnostic in diagnostics {
+    for mut diagnostic in in_plain_names(diagnostics) {
         blame_learners_line(&mut diagnostic, toolkit);
         let line = |it: &Diagnostic| it.at.as_ref().map(|at| (at.file.clone(), at.line));
         // nvcc's front end and the host's compiler may both warn of one thing.

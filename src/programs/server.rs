@@ -5,7 +5,7 @@
 //! program's later output cannot overtake it. Anywhere else it prints.
 
 use super::{Target, Told, present};
-use crate::explain::{Sources, finding_bundle, without_colours};
+use crate::explain::{Sources, confirmed, finding_bundle, without_colours};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use std::io::Write;
@@ -81,7 +81,9 @@ impl Listener for Relay {
                 bundles.iter().filter_map(|it| it.0["text/plain"].as_str()).collect::<Vec<_>>().join("\n")
             }
             Some(Told::Device(Report::Note(text))) => text,
-            Some(Told::Device(Report::Finding(finding))) => {
+            Some(Told::Device(Report::Finding(finding)))
+                if let Some(finding) = confirmed((*finding).clone(), &sources) =>
+            {
                 finding_bundle(&finding, &sources, warpbook_explain::Language::C).0["text/plain"]
                     .as_str()
                     .unwrap_or_default()

@@ -17,6 +17,7 @@ pub const HELP: &[(&str, &str)] = &[
     ("%%cuda [FLAGS]", "makes the whole cell CUDA. With a `main`, it is built and run as a program"),
     (":device [gpu|sim]", "describes the device, or switches to the other"),
     (":check [auto|on|off]", "how much of each launch is rehearsed to find bugs"),
+    (":notes [on|off]", "whether to tell of what is legal, and usually a mistake"),
     (":flags [FLAGS]", "sets the CUDA compiler's flags, or clears them"),
     (":ptx NAME", "shows a kernel's PTX beside its source, with registers, spills and occupancy"),
     (":sass NAME", "does the same for the machine code"),
@@ -84,6 +85,7 @@ impl Session {
                 format!("`{word}` takes an exercise's id, and must be the cell's first line"),
             )),
             (":check", word) => self.check_command(&line, word),
+            (":notes", word) => self.notes_command(&line, word),
             (":flags", arguments) => {
                 let flags = self.words(&line, arguments)?;
                 let accepted = self.with_compiler(|compiler| Ok(compiler.set_flags(flags.clone())));
@@ -124,6 +126,15 @@ impl Session {
             Some((name, _)) if word.is_empty() => self.output.note(&format!("Checking is `{name}`.")),
             Some((_, setting)) => self.check = *setting,
             None => return Err(self.refuse(line, "`:check` takes `auto`, `on` or `off`")),
+        }
+        Ok(())
+    }
+
+    fn notes_command(&mut self, line: &Range<usize>, word: &str) -> Result<(), CellError> {
+        match word {
+            "" => self.output.note(&format!("Notes are `{}`.", if self.shows_notes { "on" } else { "off" })),
+            "on" | "off" => self.shows_notes = word == "on",
+            _ => return Err(self.refuse(line, "`:notes` takes `on` or `off`")),
         }
         Ok(())
     }

@@ -1,7 +1,7 @@
 //! Starting, watching and restarting the device worker, and remembering why each earlier one ended.
 
 use super::Session;
-use crate::explain::{finding_bundle, html};
+use crate::explain::{confirmed, finding_bundle, html};
 use crate::output::{CellError, Output};
 use std::collections::BTreeMap;
 use std::io::{self, Read};
@@ -15,6 +15,7 @@ use warpbook_explain::Language;
 use warpbook_ipc::cell::Epoch;
 use warpbook_ipc::link::Owner;
 use warpbook_ipc::wire;
+use warpbook_model::Severity;
 use warpbook_model::device::{Choice, Properties, Report, RunProgress};
 use warpbook_model::{ErrorCode, Failure};
 
@@ -239,7 +240,12 @@ impl Session {
 
     pub(super) fn show_report(&mut self, report: Report, language: Language) {
         match report {
+            Report::Finding(finding)
+                if finding.severity() == Severity::Note
+                    && !self.shows_notes
+                    && !self.exercises.forbids_notes.get() => {}
             Report::Finding(finding) => {
+                let Some(finding) = confirmed(*finding, &self.sources) else { return };
                 self.output.emit(Output::Display(finding_bundle(&finding, &self.sources, language)));
                 if let Some(picture) = crate::insight::race_bundle(&finding, &self.sources) {
                     self.output.emit(Output::Display(picture));

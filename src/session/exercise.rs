@@ -4,7 +4,7 @@
 //! and a pass has nothing on standard error and no value, which is how nbgrader tells them apart.
 
 use super::Session;
-use crate::explain::{FINDING_MIME_TYPE, Source, html};
+use crate::explain::{FINDING_MIME_TYPE, Source, html, shows_bug};
 use crate::output::{CHECK_FAILED, CellError, Frontend, MACHINE_FAULT, Output, Stream, Typed};
 use crate::syntax::{self, ExerciseLine};
 use std::cell::Cell;
@@ -44,17 +44,23 @@ pub struct Exercises {
     answers: HashMap<String, Answer>,
     running: Option<RunningCheck>,
     has_finding: Rc<Cell<bool>>,
+    /// Whether the running check counts a note as a finding.
+    pub forbids_notes: Rc<Cell<bool>>,
 }
 
 struct ExerciseFrontend {
     frontend: Box<dyn Frontend>,
     is_check: bool,
     has_finding: Rc<Cell<bool>>,
+    forbids_notes: Rc<Cell<bool>>,
 }
 
 impl Frontend for ExerciseFrontend {
     fn emit(&mut self, output: Output) {
-        if matches!(&output, Output::Display(bundle) if bundle.0.contains_key(FINDING_MIME_TYPE)) {
+        if let Output::Display(bundle) = &output
+            && let finding @ Some(_) = bundle.0.get(FINDING_MIME_TYPE)
+            && (shows_bug(finding) || self.forbids_notes.get())
+        {
             self.has_finding.set(true);
         }
         self.frontend.emit(match output {
@@ -73,10 +79,16 @@ impl Frontend for ExerciseFrontend {
 impl Exercises {
     /// Notes the findings of the cell that is about to run, if it is an answer or a check.
     pub fn watch(&self, cell: &str, frontend: Box<dyn Frontend>) -> Box<dyn Frontend> {
+        self.forbids_notes.set(false);
         let Some(line) = ExerciseLine::of(cell) else { return frontend };
         self.has_finding.set(false);
         let is_check = matches!(line, ExerciseLine::Grade(_));
-        Box::new(ExerciseFrontend { frontend, is_check, has_finding: self.has_finding.clone() })
+        Box::new(ExerciseFrontend {
+            frontend,
+            is_check,
+            has_finding: self.has_finding.clone(),
+            forbids_notes: self.forbids_notes.clone(),
+        })
     }
 }
 
@@ -243,6 +255,7 @@ impl Session {
             Exercise::Case(name) => (running.case, running.objection) = (Some(name), None),
             Exercise::Object(message) => running.objection = Some(message),
             Exercise::Differs(difference) => running.difference = Some(difference),
+            Exercise::ForbidNotes => self.exercises.forbids_notes.set(true),
             Exercise::Seed => {
                 running.seeds_given += 1;
                 return Ok(Reply::Seed(self.exercises.seed.rotate_left(32) ^ running.seeds_given));

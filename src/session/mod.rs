@@ -22,9 +22,9 @@ mod shell;
 mod variables;
 
 use crate::debug_adapter::DebugAdapter;
-use crate::explain::{Origin, Report, Source, Sources, Span};
+use crate::explain::{Origin, Report, Source, Sources, Span, early_clock};
 use crate::interrupt::Interrupt;
-use crate::output::{CellError, Frontend, MACHINE_FAULT};
+use crate::output::{CellError, Frontend, MACHINE_FAULT, Output};
 use crate::rust::{Engine, Environment, cell_process::Channels};
 use crate::scratch::Scratch;
 use crate::syntax::{self, Rewritten, Step, SyntaxError};
@@ -45,6 +45,7 @@ pub struct Session {
     compiler: Result<Compiler, String>,
     device: DeviceSupervisor,
     check: Check,
+    shows_notes: bool,
     exercises: Exercises,
     programs: program::Programs,
     sources: Sources,
@@ -103,6 +104,7 @@ impl Session {
             compiler: compiler.map_err(|error| error.to_string()),
             device,
             check: Check::default(),
+            shows_notes: true,
             exercises: Exercises::default(),
             programs: program::Programs::new(scratch.path())?,
             sources: Sources::default(),
@@ -160,7 +162,12 @@ impl Session {
             blocks = steps.split_off(first);
         }
         let rust = self.run_steps(parts)?;
-        rust.map_or(Ok(()), |rust| self.run_rust(rust, blocks))
+        let Some(rust) = rust else { return Ok(()) };
+        self.run_rust(rust, blocks)?;
+        if self.shows_notes && self.check != Check::Off {
+            early_clock(&self.cell).into_iter().for_each(|note| self.output.emit(Output::Display(note)));
+        }
+        Ok(())
     }
 
     /// Runs all of the cell but its Rust, and returns that.

@@ -29,7 +29,7 @@ impl Session {
         (self.check, self.sources, self.exercises) =
             (Check::default(), Sources::default(), Exercises::default());
         (self.programs.flags, self.programs.groups) = Default::default();
-        self.exercises.seed = seed;
+        (self.exercises.seed, self.shows_notes) = (seed, true);
         self.open_device().map_err(failed)
     }
 }

@@ -1,10 +1,10 @@
 //! The steps of every command: it is checked, rehearsed if it is a launch, given to the device, and entered.
 
 use crate::device::{Device, DeviceView, Result, Work};
-use crate::{Context, LoadedKernel, RunMonitor, Unseen};
+use crate::{Context, LoadedKernel, Movement, RunMonitor, Unseen};
 use warpbook_model::command::{Command, Launch, StreamId, Submission, Wait};
 use warpbook_model::device::Check;
-use warpbook_model::footprint::Footprint;
+use warpbook_model::footprint::{Footprint, Ranges};
 use warpbook_model::host_bug::Role;
 use warpbook_model::validation::{KernelNeeds, LaunchRefusal, Registers};
 use warpbook_model::{DeviceAddress, DeviceError, Finding, HostBug, Site};
@@ -100,6 +100,7 @@ impl<D: Device + ?Sized> Context<D> {
     /// The part of [`Self::submit`] that can refuse a command, which has then changed nothing.
     pub fn start(&mut self, submission: &Submission) -> Result<()> {
         let started = match self.trial {
+            _ if submission.stream == StreamId::HOST => self.start_host_access(submission),
             Some(_) => self.start_in_trial(submission),
             None => self.start_now(submission),
         };
@@ -208,6 +209,22 @@ impl<D: Device + ?Sized> Context<D> {
             _ => return Ok(()),
         };
         self.device.submit(*stream, work)
+    }
+
+    /// Puts a copy or a fill that has been started in its stream's order, where that one command is all of it.
+    pub fn track_whole(&mut self, &Submission { stream, site, ref command }: &Submission) {
+        let [to, from] =
+            [command.target(), command.source()].map(|range| range.map(Ranges::of).unwrap_or_default());
+        match command {
+            _ if stream == StreamId::HOST => {}
+            Command::Fill { pattern, .. } => self.track_movement(stream, site, Movement::fill(to, pattern)),
+            Command::Copy { .. } => self.track_movement(stream, site, Movement::copy(to, from)),
+            Command::Upload { .. } | Command::Download { .. } => {
+                self.track_movement(stream, site, Movement::copy(to, from));
+                self.track_implied_wait(Wait::Stream(stream));
+            }
+            Command::Launch(_) | Command::Record(_) | Command::Await(_) => {}
+        }
     }
 
     /// Moves a piece of the upload that has just been submitted.

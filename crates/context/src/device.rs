@@ -59,6 +59,8 @@ pub enum Work<'a> {
 /// A device that the context itself gives work to.
 pub trait Device: DeviceView {
     fn allocate(&mut self, bytes: u64, element: &DataType, name: Option<&str>) -> Result<DeviceAddress>;
+    /// Host memory that copies can use while the host goes on. [`Self::free`] frees it.
+    fn allocate_pinned(&mut self, bytes: u64, element: &DataType) -> Result<DeviceAddress>;
     /// Work that is under way may still use the memory.
     fn free(&mut self, address: DeviceAddress, bytes: u64) -> Result<()>;
     fn free_memory(&mut self) -> Result<u64>;

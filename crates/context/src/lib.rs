@@ -14,6 +14,7 @@ mod initialised;
 mod memory;
 mod modules;
 mod order;
+mod pinned;
 mod progress;
 mod rehearsal;
 mod reporter;

@@ -89,12 +89,13 @@ impl<D: Device + ?Sized> Context<D> {
         Ok(address)
     }
 
-    /// Frees device or managed memory. Launches that are under way still see it.
+    /// Frees any memory but a variable's. Launches that are under way still see it.
     pub fn free(&mut self, address: DeviceAddress, site: Site) -> Result<()> {
         if address.0 == 0 || self.put_off(Release::Memory(address, site)) {
             return Ok(());
         }
-        self.allocations.check_free(site, address, false)?;
+        let is_pinned = self.allocations.holding(address).is_some_and(|it| it.kind == AllocationKind::Pinned);
+        self.allocations.check_free(site, address, is_pinned)?;
         self.release(address, site)
     }
 

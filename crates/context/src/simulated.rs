@@ -81,6 +81,10 @@ impl Device for SimulatedDevice {
         Ok(self.simulator.allocate(bytes, element.clone(), name)?)
     }
 
+    fn allocate_pinned(&mut self, bytes: u64, element: &DataType) -> Result<DeviceAddress> {
+        self.allocate(bytes, element, None)
+    }
+
     fn free(&mut self, address: DeviceAddress, _bytes: u64) -> Result<()> {
         Ok(self.simulator.free(address)?)
     }

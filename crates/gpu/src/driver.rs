@@ -124,6 +124,18 @@ pub fn free(address: DeviceAddress) -> Result<()> {
     unsafe { result::free_sync(address.0) }.map_err(failure)
 }
 
+pub fn allocate_pinned(bytes: u64) -> Result<DeviceAddress> {
+    // SAFETY: the memory is new, and nothing reads it here.
+    unsafe { result::malloc_host(bytes as usize, 0) }
+        .map(|start| DeviceAddress(start as u64))
+        .map_err(failure)
+}
+
+pub fn free_pinned(address: DeviceAddress) -> Result<()> {
+    // SAFETY: the driver checks the address, and no reference to pinned memory is ever made.
+    unsafe { result::free_host(address.0 as _) }.map_err(failure)
+}
+
 /// Lets the card reach host memory without a copy in between. It is never undone, as that would wait for a
 /// kernel that may not end.
 pub fn pin((start, length): (*mut u8, usize)) -> Result<()> {
@@ -165,8 +177,8 @@ impl StreamHandle {
 
     /// Only queued, as are the two below.
     pub fn copy(&self, to: DeviceAddress, from: DeviceAddress, bytes: u64) -> Result<()> {
-        // SAFETY: the handle is alive, and only device memory is involved.
-        check(unsafe { sys::cuMemcpyDtoDAsync_v2(to.0, from.0, bytes as usize, self.0) })
+        // SAFETY: the handle is alive, and only device or pinned memory is involved.
+        check(unsafe { sys::cuMemcpyAsync(to.0, from.0, bytes as usize, self.0) })
     }
 
     pub fn set_bytes(&self, to: DeviceAddress, byte: u8, count: u64) -> Result<()> {

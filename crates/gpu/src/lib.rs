@@ -4,6 +4,7 @@ mod assertions;
 mod driver;
 mod memory;
 mod modules;
+mod pinned;
 mod probe;
 mod watchdog;
 
@@ -46,6 +47,7 @@ pub struct Gpu {
     /// The staging memory, until it is pinned.
     unpinned: Option<(*mut u8, usize)>,
     allocator: Allocator,
+    pinned: pinned::PinnedMemory,
     modules: Modules,
     streams: FxHashMap<StreamId, StreamHandle>,
     events: FxHashMap<EventId, EventHandle>,
@@ -65,6 +67,7 @@ impl Gpu {
             stderr: OnceCell::new(),
             unpinned: Some(staging),
             allocator: Allocator::default(),
+            pinned: Default::default(),
             modules: Modules::new(device_runtime),
             streams: FxHashMap::from_iter([(StreamId::DEFAULT, StreamHandle::DEFAULT)]),
             events: FxHashMap::default(),
@@ -207,7 +210,15 @@ impl Device for Gpu {
         })
     }
 
+    fn allocate_pinned(&mut self, bytes: u64, _element: &DataType) -> Result<DeviceAddress> {
+        self.attempt_when_idle(|gpu| gpu.pinned.allocate(bytes))
+    }
+
     fn free(&mut self, address: DeviceAddress, bytes: u64) -> Result<()> {
+        if self.pinned.has(address) {
+            return self
+                .attempt_when_idle(|gpu| driver::synchronize().and_then(|()| gpu.pinned.free(address)));
+        }
         if self.allocator.hold(address, bytes) { self.attempt(Self::release_freed) } else { Ok(()) }
     }
 
@@ -247,7 +258,11 @@ impl Device for Gpu {
     }
 
     fn submit(&mut self, stream: StreamId, work: Work) -> Result<()> {
-        self.attempt(|gpu| gpu.carry_out(stream, work))
+        if stream == StreamId::HOST {
+            self.pinned.access(work)
+        } else {
+            self.attempt(|gpu| gpu.carry_out(stream, work))
+        }
     }
 
     fn elapsed(&mut self, start: EventId, end: EventId) -> Result<f32> {

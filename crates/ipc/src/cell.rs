@@ -83,6 +83,8 @@ pub enum Exercise {
     Object(String),
     /// Says how the results that `assert_close` compared differ. Replies `Done`.
     Differs(String),
+    /// From now on a note fails the check too. Replies `Done`.
+    ForbidNotes,
     /// Replies `Seed`.
     Seed,
     /// Runs the answer as a whole program. Replies `Printed`.

@@ -18,6 +18,8 @@ pub enum Request {
     BeginCell(Check),
     /// Replies `Address`. The memory is uninitialised. Zero bytes give the null address.
     Allocate { bytes: u64, element: DataType, site: Site },
+    /// The same, for pinned host memory.
+    AllocatePinned { bytes: u64, element: DataType, site: Site },
     /// No reply, and never skipped. Launches already queued still see the memory.
     Free(DeviceAddress),
     /// Replies `Done`: for a launch, once it is validated, rehearsed and under way.

@@ -10,6 +10,8 @@ pub struct StreamId(pub u64);
 impl StreamId {
     /// CUDA's legacy default stream. It and every blocking stream wait for each other.
     pub const DEFAULT: Self = Self(0);
+    /// No stream: an upload or a download in it is the host's own write or read of pinned memory.
+    pub const HOST: Self = Self(u64::MAX);
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

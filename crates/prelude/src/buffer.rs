@@ -5,7 +5,7 @@ use crate::connection::{self, Connection};
 use crate::device_copy::encode;
 use crate::error::attempt;
 use crate::prebuilt::Sealed;
-use crate::{CudaError, DeviceCopy, DevicePtr, notebook};
+use crate::{CudaError, DeviceCopy, DevicePtr, Stream, notebook};
 use std::fmt;
 use std::io::{Read, Write};
 use std::marker::PhantomData;
@@ -26,20 +26,25 @@ const SHOWN: usize = 8;
 struct Allocation {
     address: DeviceAddress,
     epoch: Epoch,
+    /// In which the host reads and writes it: the default stream, or none for pinned memory.
+    stream: StreamId,
 }
 
 impl Allocation {
-    fn new(len: usize, element: DataType) -> Result<Self, Failure> {
+    fn new(len: usize, element: DataType, stream: StreamId) -> Result<Self, Failure> {
         let bytes = (len as u64).checked_mul(element.size()).ok_or_else(|| {
             let message =
                 format!("{len} elements of `{}` are more than any device holds", element.rust_name());
             Failure::new(ErrorCode::MEMORY_ALLOCATION, message)
         })?;
-        connection::with(|device| {
-            match device.ask(&Request::Allocate { bytes, element, site: crate::error::call_site() })? {
-                Reply::Address(address) => Ok(Self { address, epoch: device.epoch }),
-                other => Err(notebook::unexpected(&other)),
-            }
+        let site = crate::error::call_site();
+        let request = match stream {
+            StreamId::HOST => Request::AllocatePinned { bytes, element, site },
+            _ => Request::Allocate { bytes, element, site },
+        };
+        connection::with(|device| match device.ask(&request)? {
+            Reply::Address(address) => Ok(Self { address, epoch: device.epoch, stream }),
+            other => Err(notebook::unexpected(&other)),
         })
     }
 
@@ -56,23 +61,33 @@ impl Drop for Allocation {
     }
 }
 
-pub(crate) fn upload(device: &mut Connection, to: DeviceAddress, bytes: &[u8]) -> Result<(), Failure> {
+pub(crate) fn upload(
+    device: &mut Connection,
+    stream: StreamId,
+    to: DeviceAddress,
+    bytes: &[u8],
+) -> Result<(), Failure> {
     if bytes.is_empty() {
         return Ok(());
     }
     device.post(&Request::Submit(connection::submission(
-        StreamId::DEFAULT,
+        stream,
         Command::Upload { to, bytes: bytes.len() as u64 },
     )))?;
     device.transfer(|link| link.write_all(bytes))?;
     device.reply().map(drop)
 }
 
-fn download_bytes(device: &mut Connection, from: DeviceAddress, into: &mut [u8]) -> Result<(), Failure> {
+fn download_bytes(
+    device: &mut Connection,
+    stream: StreamId,
+    from: DeviceAddress,
+    into: &mut [u8],
+) -> Result<(), Failure> {
     if into.is_empty() {
         return device.wait(Wait::Device);
     }
-    device.submit(StreamId::DEFAULT, Command::Download { from, bytes: into.len() as u64 })?;
+    device.submit(stream, Command::Download { from, bytes: into.len() as u64 })?;
     device.transfer(|link| link.read_exact(into))?;
     device.reply().map(drop)
 }
@@ -109,11 +124,12 @@ fn fresh<T: DeviceCopy>(len: usize) -> Result<Vec<T>, Failure> {
 
 pub(crate) fn download<T: DeviceCopy>(
     device: &mut Connection,
+    stream: StreamId,
     from: DeviceAddress,
     len: usize,
 ) -> Result<Vec<T>, Failure> {
     if !T::PLAIN {
-        let bytes = download::<u8>(device, from, len * T::SIZE)?;
+        let bytes = download::<u8>(device, stream, from, len * T::SIZE)?;
         return Ok((0..len)
             .map(|index| T::from_device_bytes(&bytes[index * T::SIZE..][..T::SIZE]))
             .collect());
@@ -121,7 +137,7 @@ pub(crate) fn download<T: DeviceCopy>(
     let mut values = fresh::<T>(len)?;
     // SAFETY: the values are initialised, and any bytes are a valid plain value.
     let bytes = unsafe { std::slice::from_raw_parts_mut(values.as_mut_ptr().cast(), len * T::SIZE) };
-    download_bytes(device, from, bytes)?;
+    download_bytes(device, stream, from, bytes)?;
     Ok(values)
 }
 
@@ -156,7 +172,12 @@ impl<T: DeviceCopy> DeviceBuffer<T> {
     #[inline(never)]
     #[track_caller]
     pub fn uninit(len: usize) -> Result<Self, CudaError> {
-        let allocation = Sealed::new(Arc::new(attempt(|| Allocation::new(len, T::data_type()))?));
+        Self::allocate(len, StreamId::DEFAULT)
+    }
+
+    #[track_caller]
+    pub(crate) fn allocate(len: usize, stream: StreamId) -> Result<Self, CudaError> {
+        let allocation = Sealed::new(Arc::new(attempt(|| Allocation::new(len, T::data_type(), stream))?));
         Ok(Self { address: allocation.address, allocation, len, is_view: false, element: PhantomData })
     }
 
@@ -204,7 +225,7 @@ impl<T: DeviceCopy> DeviceBuffer<T> {
     pub fn copy_from(&mut self, values: &[T]) -> Result<(), CudaError> {
         attempt(|| {
             self.same_length(values.len())?;
-            self.allocation.with(|device| upload(device, self.address, &encode(values)))
+            self.write(&encode(values))
         })
     }
 
@@ -212,18 +233,7 @@ impl<T: DeviceCopy> DeviceBuffer<T> {
     #[inline(never)]
     #[track_caller]
     pub fn copy_from_buffer(&mut self, other: &Self) -> Result<(), CudaError> {
-        attempt(|| {
-            self.same_length(other.len)?;
-            self.allocation.with(|device| {
-                device.owns(other.allocation.epoch, "the buffer to copy from")?;
-                let copy = Command::Copy {
-                    to: self.address,
-                    from: other.address,
-                    bytes: (self.len * T::SIZE) as u64,
-                };
-                if self.is_empty() { Ok(()) } else { device.submit(StreamId::DEFAULT, copy) }
-            })
-        })
+        attempt(|| self.queue_copy(other, None))
     }
 
     /// Sets every element to `value`.
@@ -270,7 +280,24 @@ impl<T: DeviceCopy> DeviceBuffer<T> {
     }
 
     fn read(&self, start: usize, len: usize) -> Result<Vec<T>, Failure> {
-        self.allocation.with(|device| download(device, self.address_of(start), len))
+        self.allocation.with(|device| download(device, self.allocation.stream, self.address_of(start), len))
+    }
+
+    pub(crate) fn write(&self, bytes: &[u8]) -> Result<(), Failure> {
+        self.allocation.with(|device| upload(device, self.allocation.stream, self.address, bytes))
+    }
+
+    /// With no `stream`, the copy goes in the default one.
+    pub(crate) fn queue_copy(&self, from: &Self, stream: Option<&Stream>) -> Result<(), Failure> {
+        self.same_length(from.len)?;
+        self.allocation.with(|device| {
+            let (stream, epoch) = stream.map_or((StreamId::DEFAULT, device.epoch), Stream::identity);
+            device.owns(from.allocation.epoch, "the buffer to copy from")?;
+            device.owns(epoch, "the stream")?;
+            let copy =
+                Command::Copy { to: self.address, from: from.address, bytes: (self.len * T::SIZE) as u64 };
+            if self.is_empty() { Ok(()) } else { device.submit(stream, copy) }
+        })
     }
 
     fn repeat(&self, pattern: &[u8], count: usize) -> Result<(), Failure> {
@@ -307,7 +334,13 @@ impl<T: DeviceCopy> KernelArgument for DeviceBuffer<T> {
 impl<T: DeviceCopy + fmt::Debug> fmt::Debug for DeviceBuffer<T> {
     #[inline(never)]
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "DeviceBuffer<{}>, {}: ", T::data_type().rust_name(), elements(self.len))?;
+        self.describe("DeviceBuffer", f)
+    }
+}
+
+impl<T: DeviceCopy + fmt::Debug> DeviceBuffer<T> {
+    pub(crate) fn describe(&self, name: &str, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{name}<{}>, {}: ", T::data_type().rust_name(), elements(self.len))?;
         let ends = attempt(|| match self.len > 2 * SHOWN {
             true => Ok((self.read(0, SHOWN)?, self.read(self.len - SHOWN, SHOWN)?)),
             false => Ok((self.read(0, self.len)?, Vec::new())),

@@ -39,6 +39,12 @@ pub fn require(condition: bool, message: impl Display) {
     }
 }
 
+/// Makes a note fail the check, as a warning does.
+#[track_caller]
+pub fn forbid_notes() {
+    ask(Exercise::ForbidNotes);
+}
+
 /// Fails the check if a count is above its bar.
 #[track_caller]
 pub fn at_most(what: impl Display, got: impl Integer, bar: impl Integer) {

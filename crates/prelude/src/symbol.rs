@@ -11,6 +11,7 @@ use crate::{CudaError, DeviceCopy, notebook};
 use std::any::Any;
 use warpbook_ipc::cell;
 use warpbook_ipc::device::{Reply, Request};
+use warpbook_model::command::StreamId;
 use warpbook_model::{DataType, DeviceAddress, Failure, Symbol};
 
 /// One value, or a slice or vector of them.
@@ -106,7 +107,7 @@ pub(crate) fn set_elements<T: DeviceCopy>(name: &str, elements: &[T]) -> Result<
         }
         connection::with(|device| {
             let address = locate(device, symbol)?;
-            upload(device, address, &bytes)
+            upload(device, StreamId::DEFAULT, address, &bytes)
         })
     })
 }
@@ -128,7 +129,7 @@ pub fn get_symbol<T: DeviceCopy>(name: &str) -> Result<Vec<T>, CudaError> {
         }
         connection::with(|device| {
             let address = locate(device, symbol)?;
-            download(device, address, size / each)
+            download(device, StreamId::DEFAULT, address, size / each)
         })
     })
 }

@@ -19,7 +19,7 @@ pub use syntax::{
 };
 pub use text::header::{Header, is_ptx};
 pub use text::link::link;
-pub use text::listing::{ListedFunction, ListedLine, list_kernel, source_of_line};
+pub use text::listing::{ListedFunction, ListedLine, largest_variable_of, list_kernel, source_of_line};
 pub use text::outline::{KernelOutline, Outline, VariableOutline};
 pub use text::rewrite::{relocate_variables, rename_files, without_initializer};
 

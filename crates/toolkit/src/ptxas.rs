@@ -1,11 +1,13 @@
 //! Turns PTX into machine code with ptxas, reads what it says, and lists the code with nvdisasm.
 
+use crate::log::Diagnostic;
 use crate::runner::in_folder_with;
 use crate::{ToolError, Toolkit, run};
 use std::sync::atomic::AtomicBool;
 pub use warpbook_model::validation::Resources;
 use warpbook_model::{CompiledKernel, CompiledModule};
 use warpbook_ptx::Header;
+use warpbook_ptx::debug::kernel_name;
 
 pub struct Cubin {
     pub bytes: Vec<u8>,
@@ -88,6 +90,8 @@ fn resources(log: &str, entry: &str) -> Option<Resources> {
     })
 }
 
+pub const STATIC_SHARED_LIMIT: u64 = 48 << 10;
+
 /// One of ptxas's errors.
 pub struct Complaint<'a> {
     /// In the PTX, from 1.
@@ -114,10 +118,14 @@ impl<'a> Complaint<'a> {
         self.message.contains("Unsupported .version")
     }
 
-    /// The entry and its bytes, if the complaint is of too much static shared memory.
-    pub fn excess_shared_memory(&self) -> Option<(&'a str, u64)> {
+    /// The entry and the error, if the complaint is of too much static shared memory.
+    pub fn excess_shared_memory(&self) -> Option<(&'a str, Diagnostic)> {
         let (entry, rest) =
             self.message.strip_prefix("Entry function '")?.split_once("' uses too much shared data (0x")?;
-        Some((entry, u64::from_str_radix(rest.split(' ').next()?, 16).ok()?))
+        let (name, bytes) = (kernel_name(entry), u64::from_str_radix(rest.split(' ').next()?, 16).ok()?);
+        let message = format!(
+            "`{name}` declares {bytes} bytes of shared memory, and the limit is {STATIC_SHARED_LIMIT}"
+        );
+        Some((entry, Diagnostic::unplaced(message)))
     }
 }

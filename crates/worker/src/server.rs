@@ -33,6 +33,11 @@ fn worded(measurement: Measurement) -> Measurement {
     Measurement { bottleneck, ..measurement }
 }
 
+/// Each of a cell's copies and fills is one command.
+fn start(context: &mut Context, submission: &Submission) -> Result<()> {
+    context.start(submission).map(|()| context.track_whole(submission))
+}
+
 struct Server {
     context: Context,
     link: Link,
@@ -50,7 +55,7 @@ impl Server {
         match request {
             Request::Submit(submission) => self.submit(&submission),
             Request::Post(submission) => {
-                self.attempt(|context| context.submit(&submission));
+                self.attempt(|context| start(context, &submission).and_then(|()| context.finish()));
                 Ok(())
             }
             Request::BeginCell(check) => {
@@ -65,6 +70,9 @@ impl Server {
 
             Request::Allocate { bytes, element, site } => {
                 self.answer(|context| context.allocate(bytes, element, site).map(Reply::Address))
+            }
+            Request::AllocatePinned { bytes, element, site } => {
+                self.answer(|context| context.allocate_pinned(bytes, element, site).map(Reply::Address))
             }
             Request::FreeMemory => self.answer(|context| context.free_memory().map(Reply::Number)),
             Request::Load(kernel) => self.answer(|context| context.load_kernel(kernel).map(|_| Reply::Done)),
@@ -159,7 +167,7 @@ impl Server {
 
     fn submit(&mut self, submission: &Submission) -> io::Result<()> {
         let (stream, is_started) =
-            (submission.stream, self.attempt(|context| context.start(submission)).is_some());
+            (submission.stream, self.attempt(|context| start(context, submission)).is_some());
         let mut done = 0;
         match submission.command {
             Command::Upload { to, bytes } => {

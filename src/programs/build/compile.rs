@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use warpbook_toolkit::cache::Key;
 use warpbook_toolkit::flags::EXTENSIONS;
+use warpbook_toolkit::ptxas::Complaint;
 use warpbook_toolkit::{ToolError, log};
 
 /// One attempt at a source. What it needs is learnt from the attempts that fail.
@@ -23,6 +24,20 @@ struct Attempt<'a> {
     has_newer_dialect: bool,
     /// Whether it has the overloads that tell the types of copies. They do not suit device code, or taking an address.
     tells_types: bool,
+}
+
+/// ptxas names no line for too much shared memory, so that error is given one.
+fn with_lines(error: ToolError, debug_ptx: &Path) -> ToolError {
+    let (ToolError::Rejected(log), Ok(debug_ptx)) = (&error, fs::read_to_string(debug_ptx)) else {
+        return error;
+    };
+    let placed = |line: &str| {
+        let (entry, error) = Complaint::all_in(line).next()?.excess_shared_memory()?;
+        Some(log::Diagnostic { at: Some(warpbook_ptx::largest_variable_of(&debug_ptx, entry)?), ..error })
+    };
+    ToolError::Rejected(
+        log.lines().map(|line| placed(line).map_or(format!("{line}\n"), |it| format!("{it}\n"))).collect(),
+    )
 }
 
 impl Build<'_> {
@@ -186,7 +201,7 @@ impl Build<'_> {
             || self.run(nvcc.args(["--keep", "--keep-dir"]).arg(&kept)),
             || self.run(debug.args(["-ptx", "-o"]).arg(&debug_ptx)),
         );
-        let log = log?;
+        let log = log.map_err(|error| with_lines(error, &debug_ptx))?;
         let kept: Vec<_> = fs::read_dir(&kept)?.flatten().map(|entry| entry.path()).collect();
         let find = |extension: &str| {
             let missing =

@@ -10,10 +10,8 @@ use crate::{CompileError, Diagnostic};
 use std::sync::atomic::AtomicBool;
 use warpbook_ptx::Outline;
 use warpbook_ptx::debug::source_name;
-use warpbook_toolkit::ptxas::Complaint;
+use warpbook_toolkit::ptxas::{Complaint, STATIC_SHARED_LIMIT};
 use warpbook_toolkit::{ToolError, Toolkit};
-
-const STATIC_SHARED_LIMIT: u64 = 48 << 10;
 
 /// Returns the report, which is empty unless the flags ask for one.
 pub(crate) fn check(
@@ -55,18 +53,15 @@ pub(crate) fn check(
 }
 
 fn diagnose(complaint: &Complaint<'_>, ptx: &str, slice: &Slice<'_>) -> Option<Diagnostic> {
-    let (message, at) = if let Some(line) = complaint.line {
-        (format!("ptxas refuses this: {}", complaint.message), warpbook_ptx::source_of_line(ptx, line))
-    } else {
-        let (entry, bytes) = complaint.excess_shared_memory()?;
-        let name = bare_name(&source_name(entry));
-        let kernel = slice.members.iter().rfind(|member| member.entities().any(|entity| entity.name == name));
-        (
-            format!(
-                "`{name}` declares {bytes} bytes of shared memory, and the limit is {STATIC_SHARED_LIMIT}"
-            ),
-            kernel.map(|kernel| kernel.declaration.snippet.at.clone()),
-        )
-    };
-    Some(Diagnostic { at, ..Diagnostic::unplaced(message) })
+    if let Some(line) = complaint.line {
+        let at = warpbook_ptx::source_of_line(ptx, line);
+        return Some(Diagnostic {
+            at,
+            ..Diagnostic::unplaced(format!("ptxas refuses this: {}", complaint.message))
+        });
+    }
+    let (entry, error) = complaint.excess_shared_memory()?;
+    let name = bare_name(&source_name(entry));
+    let kernel = slice.members.iter().rfind(|member| member.entities().any(|entity| entity.name == name));
+    Some(Diagnostic { at: kernel.map(|kernel| kernel.declaration.snippet.at.clone()), ..error })
 }

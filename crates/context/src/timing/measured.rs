@@ -100,7 +100,9 @@ impl<D: Device + ?Sized> Context<D> {
 
     pub(crate) fn end_span(&mut self, stream: StreamId) -> Result<()> {
         let event = self.timing.recording.as_ref().and_then(|recording| recording.end_event);
-        event.map_or(Ok(()), |event| self.device.submit(stream, Work::Record(event)))
+        event
+            .filter(|_| stream != StreamId::HOST)
+            .map_or(Ok(()), |event| self.device.submit(stream, Work::Record(event)))
     }
 
     /// It does nothing if no timeline is open.

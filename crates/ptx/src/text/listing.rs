@@ -111,6 +111,19 @@ pub fn list_kernel(ptx: &str, entry: &str) -> Vec<ListedFunction> {
     reached.iter().map(list).collect()
 }
 
+/// Where the largest `static` or `__shared__` variable of a kernel is declared, as nvcc's `-G` build tells.
+pub fn largest_variable_of(debug_ptx: &str, entry: &str) -> Option<SourceLine> {
+    let variables = crate::debug::DebugInfo::read(debug_ptx).ok()?.variables;
+    // Its symbol holds that of its function.
+    let own = variables.iter().filter(|(symbol, _)| symbol.contains(entry.trim_start_matches("_Z")));
+    let declared = own.max_by_key(|(symbol, variable)| (variable.data_type.size(), *symbol))?.1.declared?;
+    Some(SourceLine {
+        file: Locations::of(debug_ptx).files.remove(&declared.file)?,
+        line: declared.line,
+        column: 0,
+    })
+}
+
 /// The source of a line of PTX, counted from 1, by the last `.loc` before it.
 pub fn source_of_line(ptx: &str, line: u32) -> Option<SourceLine> {
     let function = items(ptx).find(|item| item.body.last().is_some_and(|last| last.line >= line))?;
