@@ -20,10 +20,10 @@ def examples(page):
 def run_examples(page, folder):
     with Kernel(folder) as kernel:
         for info, code in examples(page):
-            if "raises-exception" in info:
-                kernel.fail(code)
-            else:
-                assert kernel.run(code).findings == []
+            result = kernel.fail(code) if "raises-exception" in info else kernel.run(code)
+            kinds = re.findall(r'"finds-([\w-]+)"', info)
+            if kinds or "raises-exception" not in info:
+                assert [finding["kind"] for finding in result.findings] == kinds, code + result.shown
 
 
 @pytest.mark.parametrize("page", [page for page in pages(ROOT) if examples(page)], ids=lambda page: page.name)
