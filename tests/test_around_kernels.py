@@ -135,7 +135,7 @@ KERNELS = {
     ),
     "parent and child": ("race", "if (t == 0) { child<<<1, 32>>>(a); a[40] = a[3]; }"),
     "parent before child": (None, "if (t == 0) { a[3] = 5; child<<<1, 32>>>(a); }"),
-    "leap into another buffer": ("out-of-bounds", "if (t == 0) put(a, b - a + 5);"),
+    "leap into another buffer": ("out-of-bounds", "if (t == 0) put(a, 261);"),
 }
 
 
@@ -148,6 +148,6 @@ def test_inside_a_kernel(kernel, name):
         __global__ void child(int* a) {{ a[threadIdx.x] += 1; }}
         __global__ void probe(int* a, int* b) {{ int t = threadIdx.x; {body} }}
     }}
-    probe<<<1, 32>>>(&mut DeviceBuffer::<i32>::zeros(64)?, &mut DeviceBuffer::<i32>::zeros(64)?)?;""")
+    probe<<<1, 32>>>(&mut DeviceBuffer::<i32>::zeros(64)?, &mut DeviceBuffer::<i32>::zeros(512)?)?;""")
     assert [finding["kind"] for finding in result.findings] == ([kind] if kind else []), result.shown + result.error
     assert kind or result.reply["status"] == "ok", result.error

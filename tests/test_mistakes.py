@@ -11,7 +11,6 @@ COMPILE_ERROR = None
 TOLD = {
     "array_given_to_memcpy": ("invalid-call", "cudaMemcpy2DToArray"),
     "atomic_fallback": (COMPILE_ERROR, "Delete this function"),
-    "chevrons_apart": (COMPILE_ERROR, "no spaces"),
     "copy_back_unwritten": ("unwritten-copy", "No launch has been given this memory"),
     "copy_overruns_host": ("out-of-bounds", "writes 1024 bytes of host memory, but that allocation has only 256"),
     "curand_same_stream": ("suspicious", "sequence"),
@@ -77,3 +76,7 @@ def test_a_mistake_is_explained(kernel, name):
     else:
         assert [finding["kind"] for finding in result.findings] == [kind], text
         assert marked & {place["line"] for place in result.findings[0]["locations"]}, text
+
+
+def test_spaces_inside_the_launch_brackets_do_no_harm(kernel):
+    assert kernel.run(as_cell("chevrons_apart")[0]).stdout == "t0\nt1\n"

@@ -12,9 +12,9 @@ fn pattern(text: &str) -> Regex {
 static CLUTTER: LazyLock<[(Regex, &str); 5]> = LazyLock::new(|| {
     [
         (pattern(r"\b(thrust|cub)::(THRUST|CUB)_\w+_NS::"), "$1::"),
-        (pattern(r"([(<, ])::(std|thrust|cub)::"), "$1$2::"),
+        (pattern(r"([(<]|, ) ?::(std|thrust|cub)::"), "$1$2::"),
         (pattern(r",\s*(std::|thrust::device_)allocator<[^<>]*>\s*"), ""),
-        (pattern(r"> ::"), ">::"),
+        (pattern(r"> (::|,|>)"), ">$1"),
         (pattern(r"(line \d+ of )/[^()\n]*/include/"), "$1"),
     ]
 });

@@ -15,7 +15,7 @@ impl<D: DeviceView + ?Sized> Context<D> {
     pub fn check_launch(&self, kernel: &LoadedKernel, launch: &Launch, site: Site) -> Result<()> {
         let validated =
             kernel.needs.get().validate(launch.shape, kernel.is_cooperative(launch), self.properties());
-        self.has_failed_launch.update(|has| has || validated.is_err());
+        self.has_had_failure.update(|has| has || validated.is_err());
         validated.map_err(|refusal| match refusal {
             LaunchRefusal::CooperativeGrid { .. } => DeviceError::CooperativeGrid(refusal),
             _ => Finding::on_host(HostBug::RefusedLaunch(refusal), &kernel.source.name, site).into(),
@@ -110,7 +110,7 @@ impl<D: Device + ?Sized> Context<D> {
     /// The rest of [`Self::submit`]. The simulator runs a launch here, and a GPU needs nothing more.
     pub fn finish(&mut self) -> Result<()> {
         let finished = if self.properties().is_simulator { self.run_queued_launch() } else { Ok(()) };
-        self.has_failed_launch.update(|has| has || finished.is_err());
+        self.has_had_failure.update(|has| has || finished.is_err());
         self.report_findings();
         finished
     }

@@ -60,8 +60,8 @@ pub struct Context<D: ?Sized = dyn Device> {
     running: Option<order::RunningLaunch>,
     /// Where the latest launch was made.
     launch_site: Site,
-    /// Whether a launch of this cell or program has been refused or has faulted.
-    has_failed_launch: Cell<bool>,
+    /// Whether a command of this cell or program has been refused or has faulted.
+    has_had_failure: Cell<bool>,
     budget: Budget,
     /// The size that the heap was set to. The default heap is not counted.
     heap_bytes: u64,
@@ -86,7 +86,7 @@ impl<D: DeviceView + ?Sized> Context<D> {
             order: Default::default(),
             running: None,
             launch_site: Site::default(),
-            has_failed_launch: false.into(),
+            has_had_failure: false.into(),
             budget: Budget::new(Check::default()),
             heap_bytes: 0,
             trial: None,
@@ -101,7 +101,7 @@ impl<D: DeviceView + ?Sized> Context<D> {
         self.budget = Budget::new(check);
         self.streams.end_timings();
         self.order.waited(Wait::Device);
-        self.has_failed_launch.set(false);
+        self.has_had_failure.set(false);
         self.reporter.begin_run();
         self.timing.begin_run();
         self.debugging.begin_run();
@@ -114,6 +114,11 @@ impl<D: DeviceView + ?Sized> Context<D> {
         (self.modules, self.heap_bytes) = Default::default();
         self.streams.clear();
         self.order.waited(Wait::Device);
+    }
+
+    /// Enters that a call has failed. That explains whatever is found unwritten afterwards.
+    pub fn track_failure(&self) {
+        self.has_had_failure.set(true);
     }
 
     pub fn check(&self) -> Check {

@@ -139,7 +139,7 @@ impl<D: DeviceView + ?Sized> Context<D> {
             }
             // A rehearsal that stops its launch is free, so that a loop which ignores the error is stopped each time.
             Some(error) => {
-                self.has_failed_launch.set(true);
+                self.has_had_failure.set(true);
                 return Err(error.into());
             }
             None => {}

@@ -192,6 +192,7 @@ impl Follower {
 
     /// Says why a call has failed with this code, as far as the context's own checks can tell.
     fn diagnose(&mut self, operation: Option<Operation>, code: ErrorCode) -> Result<()> {
+        self.context.track_failure();
         let (allocations, site) = (self.context.allocations(), self.program.caller.site);
         let checked = match operation {
             _ if code.is_sticky() => return Err(Stop::Failed(self.fault(code))),

@@ -188,7 +188,7 @@ impl Backend for Runtime {
             return Ok(self.program.last_error(clears, None));
         }
         let outcome = self.carry_out(signature, message);
-        let result = self.program.conclude(outcome)?;
+        let result = self.program.conclude(outcome.inspect_err(|_| self.context.track_failure()))?;
         if let Some(allocation) = operation.as_ref().and_then(Operation::allocation) {
             let has_failed = result == u64::from(ErrorCode::MEMORY_ALLOCATION.0);
             self.program.tried_allocation(allocation, has_failed);

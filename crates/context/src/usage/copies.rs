@@ -59,8 +59,8 @@ impl<D: DeviceView + ?Sized> Context<D> {
         allocation: &TrackedAllocation,
         range: Range<u64>,
     ) -> Option<Finding> {
-        // A launch that failed has been told of already, and explains it.
-        let written = self.written(allocation).filter(|_| !self.has_failed_launch.get())?;
+        // A command that failed has been told of already, and explains it.
+        let written = self.written(allocation).filter(|_| !self.has_had_failure.get())?;
         written.gaps(range.end - 1..range.end).first()?;
         let count = |range| written.gaps(range).iter().map(|gap| gap.end - gap.start).sum::<u64>();
         let (bytes, unwritten) = (range.end - range.start, count(range.clone()));

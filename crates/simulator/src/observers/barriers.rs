@@ -6,7 +6,7 @@
 //! brace does no harm on a GPU, and gets a note.
 
 use super::{Observer, of_block};
-use crate::code::{Barrier, LineId, Op};
+use crate::code::{Barrier, Function, LineId, Op};
 use crate::decode::tail_after;
 use crate::diagnose::queues;
 use crate::execute::{Block, BlockEvent, BlockState, Executor, Line, Running, Step, WarpEvent};
@@ -55,10 +55,7 @@ impl Observer for SkippedBarriers {
             WarpEvent::Arrived { barrier, id, threads } => self.arrived(at, barrier, id, threads),
             WarpEvent::Exiting => {
                 let BlockArrivals { furthest_exit: furthest, finisher, .. } = &mut self.blocks[at.block.slot];
-                let function = at.function;
-                if function.keeps_its_shape
-                    && function.sources[at.path.frame.pc as usize].position == function.end
-                {
+                if at.function.keeps_its_shape && is_closing_brace(at.function, at.path.frame.pc as usize) {
                     finisher.get_or_insert(at.rank(first_lane(at.path.mask)));
                 }
                 if at.path.frame.pc > furthest.0 {
@@ -97,6 +94,13 @@ impl Observer for SkippedBarriers {
         }
         is_held
     }
+}
+
+/// A `return` on a kernel's last line has the brace's position too, but so has the op before it.
+fn is_closing_brace(function: &Function, op: usize) -> bool {
+    let is_at_end = |op: usize| function.sources[op].position == function.end;
+    let is_last = !function.ops[op + 1..].iter().any(|op| matches!(op, Op::Return | Op::Exit));
+    is_at_end(op) && (is_last || op == 0 || !is_at_end(op - 1))
 }
 
 #[cold]

@@ -30,6 +30,7 @@ enum Fact<'m> {
 
 pub struct Facts<'m> {
     names: &'m DebugInfo,
+    function: &'m Function,
     /// The type of each register that is a variable. It has none if it also holds a variable of another type.
     declared: FxHashMap<&'m str, Option<&'m DataType>>,
     written: FxHashMap<&'m str, Fact<'m>>,
@@ -49,7 +50,7 @@ impl<'m> Facts<'m> {
                 known.take_if(|known| **known != variable.data_type);
             }
         }
-        Self { names, declared, written: FxHashMap::default() }
+        Self { names, function, declared, written: FxHashMap::default() }
     }
 
     pub fn is_written(&self, register: &str) -> bool {
@@ -131,6 +132,17 @@ impl<'m> Facts<'m> {
         Some(Pointer { row: is_column.then_some((base, pointer.step)), step, ..pointer })
     }
 
+    /// What a load of the whole of one of the function's parameters gives.
+    fn parameter(&self, address: &[Operand]) -> Option<Fact<'m>> {
+        let [Operand::Name(symbol) | Operand::Offset(symbol, 0)] = address else { return None };
+        let index: usize = symbol.rsplit_once("_param_")?.1.parse().ok()?;
+        match &self.function.parameters.get(index)?.data_type {
+            DataType::Scalar(Scalar::I32) => Some(Fact::Int),
+            DataType::Pointer { to, .. } => Some(Fact::Pointer(Pointer { points_to_int: is_int(to), ..Pointer::default() })),
+            _ => None,
+        }
+    }
+
     pub fn learn(&mut self, instruction: &'m Instruction) {
         let [Operand::Name(result), sources @ ..] = &instruction.operands[..] else { return };
         let fact = match (instruction.name.as_str(), instruction.opcode(), sources) {
@@ -143,6 +155,7 @@ impl<'m> Facts<'m> {
             ("cvt.u64.u32", _, [Operand::Name(source)]) | (_, "mov" | "cvta", [Operand::Name(source)]) => {
                 self.pointer(source).map_or(Fact::Other, Fact::Pointer)
             }
+            (_, "ld", [Operand::Address(parts)]) if instruction.has("param") => self.parameter(parts).unwrap_or(Fact::Other),
             ("ld.u32" | "ld.s32", ..) if self.accessed(instruction).is_some_and(|it| it.points_to_int) => {
                 Fact::Int
             }
