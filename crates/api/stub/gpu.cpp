@@ -21,6 +21,7 @@ bool has_proven_fault;
 thread_local void *call_site, *launch_site;
 // CUDA 12 carries out `<<< >>>` by `cudaLaunchKernel`, after it has been given the configuration.
 thread_local bool is_configured;
+thread_local uint64_t launch_began;
 
 // While one lives, a wait for a kernel that passes the administrator's cap ends the program, and so the kernel.
 struct Deadline {
@@ -367,8 +368,6 @@ template <class Real> cudaError_t watch_cudaDeviceReset(Real real) {
     has_launched = false;
     return WATCH(NOTE_AFTER, server::cudaDeviceReset(), real());
 }
-
-thread_local uint64_t launch_began;
 
 template <class Real>
 cudaError_t watch_chevrons(Real real, cudaKernel_t kernel, dim3 grid, dim3 block, void** arguments, size_t shared,
