@@ -10,21 +10,28 @@ fail() {
   exit 1
 }
 
-# Runs a command, unless it has already succeeded for that file of this folder as the file is now.
+# Runs a command, unless it has already succeeded for that file of this folder as the file is now, and this CUDA.
 once() {
   stamp=$prefix/share/warpbook/done-$1
-  file=$here/$1
+  state=$(cat "$here/$1" && echo "${cuda:-}")
   shift
-  if cmp -s "$file" "$stamp"; then
+  if [ "$state" = "$(cat "$stamp" 2>/dev/null)" ]; then
     echo "    already there"
   else
-    "$@" && cp "$file" "$stamp"
+    "$@" && printf '%s\n' "$state" >"$stamp"
   fi
+}
+
+# Runs a script of this folder, and leaves no compiled Python beside it.
+script() {
+  name=$1
+  shift
+  "$prefix/bin/python" -B "$here/$name" "$@"
 }
 
 # A wheel whose files are gone or cut short is installed again, though pip takes it to be there.
 mend_wheels() {
-  damaged=$("$prefix/bin/python" "$here/damaged.py")
+  damaged=$(script damaged.py)
   # shellcheck disable=SC2086 # one word for each wheel
   [ -z "$damaged" ] || "$prefix/bin/python" -m pip install --quiet --disable-pip-version-check --no-input \
     --force-reinstall --no-deps $damaged
@@ -43,6 +50,17 @@ minor_version() {
   "$1" -c 'import sys; print(sys.version_info.minor)' 2>/dev/null || echo 0
 }
 
+# The long-lived systems keep an old python3, and have newer ones under their own names.
+find_python() {
+  for name in python3 python3.14 python3.13 python3.12 python3.11 python3.10; do
+    if [ "$(minor_version $name)" -ge 10 ]; then
+      echo $name
+      return
+    fi
+  done
+  echo python3
+}
+
 is_own_prefix() {
   [ "$(cat "$prefix/share/warpbook/prefix")" = own ]
 }
@@ -52,7 +70,7 @@ is_own_prefix() {
 needs_environment() {
   "$prefix/bin/python" -m pip --version >/dev/null 2>&1 || return 0
   is_own_prefix && [ ! -x "$prefix/bin/jupyter-lab" ] &&
-    [ "$(minor_version python3)" -gt "$(minor_version "$prefix/bin/python")" ]
+    [ "$(minor_version "$(find_python)")" -gt "$(minor_version "$prefix/bin/python")" ]
 }
 
 make_environment() {
@@ -62,12 +80,28 @@ make_environment() {
   fi
   rm -f "$prefix"/share/warpbook/done-*.txt
   hash -r
-  command -v python3 >/dev/null || fail "python3 was not found. Install Python 3.10 or later."
-  [ "$(minor_version python3)" -ge 10 ] || fail "$(python3 --version) is older than 3.10."
+  python=$(find_python)
+  command -v "$python" >/dev/null || fail "python3 was not found. Install Python 3.10 or later."
+  [ "$(minor_version "$python")" -ge 10 ] || fail "$("$python" --version) is older than 3.10."
   if is_own_prefix; then rm -rf "$prefix"/lib/python3.*; fi
-  python3 -m venv "$prefix" >/dev/null 2>&1 && return
+  "$python" -m venv "$prefix" >/dev/null 2>&1 && return
   # Debian's Python has no ensurepip unless python3-venv is installed.
-  python3 -m venv --without-pip "$prefix" && python3 -m pip --python "$prefix/bin/python" install --quiet pip
+  "$python" -m venv --without-pip "$prefix" && "$python" -m pip --python "$prefix/bin/python" install --quiet pip
+}
+
+install_cuda_13() {
+  # warpbook would take a CUDA 12 of an earlier set-up first.
+  if [ -e "$prefix/cuda/conda-meta" ]; then rm -rf "$prefix/cuda"; fi
+  for wheel in nvrtc nvcc runtime cccl nvdisasm; do
+    set -- "$prefix"/lib/python*/site-packages/nvidia_cuda_"$wheel"-*.dist-info
+    [ -e "$1" ] || rm -f "$prefix/share/warpbook/done-cuda.txt"
+  done
+  once cuda.txt pip_install cuda.txt
+}
+
+install_cuda_12() {
+  [ -x "$prefix/cuda/bin/nvcc" ] || rm -rf "$prefix/cuda/conda-meta" "$prefix/share/warpbook/done-cuda12.py"
+  once cuda12.py script cuda12.py "$prefix/cuda" "$cuda"
 }
 
 [ "$(uname -s)" = Linux ] || fail "warpbook runs on Linux. On Windows use WSL 2, and on macOS a Linux container."
@@ -91,23 +125,26 @@ fi
 [ "$(minor_version "$prefix/bin/python")" -ge 10 ] ||
   fail "the environment in $prefix has $("$prefix/bin/python" --version), and warpbook needs 3.10 or later."
 
+choice=$(script choose_cuda.py)
 mend_wheels || fail "$(pip_failed "A damaged wheel")"
 
 echo "==> JupyterLab"
 [ -x "$prefix/bin/jupyter-lab" ] || rm -f "$prefix/share/warpbook/done-jupyter.txt"
 once jupyter.txt pip_install jupyter.txt || fail "$(pip_failed JupyterLab)"
 
-echo "==> NVIDIA's CUDA compilers (under NVIDIA's licence)"
-for wheel in nvrtc nvcc runtime cccl nvdisasm; do
-  set -- "$prefix"/lib/python*/site-packages/nvidia_cuda_"$wheel"-*.dist-info
-  [ -e "$1" ] || rm -f "$prefix/share/warpbook/done-cuda.txt"
-done
-once cuda.txt pip_install cuda.txt ||
-  echo "    $(pip_failed They) A CUDA toolkit on this machine will be used, if there is one."
+cuda=${choice%% *}
+echo "==> NVIDIA's compilers (under NVIDIA's licence): CUDA $choice"
+if "install_cuda_${cuda%.*}"; then
+  echo "$choice" >"$prefix/share/warpbook/cuda-choice"
+else
+  rm -f "$prefix/share/warpbook/cuda-choice"
+  echo "    They could not be installed, for the reason above. A CUDA toolkit on this machine will be used, if there is one."
+fi
 
 echo "==> Rust and a C++ compiler"
 if [ ! -x "$prefix/toolchain/bin/rustc" ]; then
   rm -rf "$prefix/toolchain/conda-meta" "$prefix/share/warpbook/done-toolchain.py"
 fi
-once toolchain.py "$prefix/bin/python" "$here/toolchain.py" "$prefix/toolchain" ||
+once toolchain.py script toolchain.py "$prefix/toolchain" "$cuda" ||
   fail "the compilers could not be installed. The error above says why."
+script prune.py "$prefix"
