@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from kernels import Row, interleave, start
+from kernels import Kernel, Row, interleave, start
 
 LAUNCHES = 10_000
 FLOATS = 64 << 20
@@ -49,6 +49,22 @@ TIMED_BY_EVENTS = """{ let (start, end) = (Event::new()?, Event::new()?);
 churn<<<65536, 256>>>(&mut large, 1000)?;
 start.record()?; churn<<<65536, 256>>>(&mut large, 1000)?; end.record()?;
 print!("{}", start.elapsed_ms(&end)? / 1e3); }"""
+
+
+def allocation_rows(warpbook: list[str], rounds: int) -> Iterator[Row]:
+    """Memory that outlives a fault, beside the driver's own."""
+    with start(warpbook) as lasting, start(["env", "WARPBOOK_PLAIN_ALLOCATIONS=1", *warpbook]) as plain:
+        for name, size, times in [("1 KiB", 1 << 10, 5000), ("1 MiB", 1 << 20, 500), ("256 MiB", 256 << 20, 20)]:
+            cell = f""":device gpu\n{{ DeviceBuffer::<u8>::uninit(1)?; let began = std::time::Instant::now();
+                for _ in 0..{times} {{ DeviceBuffer::<u8>::uninit({size})?; }} synchronize()?;
+                print!("{{}}", began.elapsed().as_secs_f64() / {times}.0); }}"""
+
+            def cost(kernel: Kernel, cell: str = cell) -> float:
+                kernel.run(cell)
+                return float(kernel.printed)
+
+            medians = interleave(rounds, lambda _: cost(lasting), lambda _: cost(plain))
+            yield Row(f"allocating and freeing {name}", "with `cuMemAlloc`", *medians, "µs")
 
 
 def gpu_rows(warpbook: list[str], root: Path, rounds: int) -> Iterator[Row]:

@@ -11,7 +11,7 @@ from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
-from gpu_rows import gpu_rows
+from gpu_rows import allocation_rows, gpu_rows
 from kernels import Kernel, Row, interleave, start
 
 WARPBOOK = ["warpbook", "kernel"]
@@ -206,9 +206,11 @@ def ageing_rows(rounds: int) -> Iterator[Row]:
 
 
 def main() -> None:
-    groups = ["start", "warm", "cuda", "check", "recovery", "ageing", "gpu"]
+    groups = ["start", "warm", "cuda", "check", "recovery", "ageing", "allocation", "gpu"]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=groups, default=groups[:-1], help="gpu needs a GPU and CuPy")
+    parser.add_argument(
+        "--only", nargs="+", choices=groups, default=groups[:-2], help="the last two need a GPU, and gpu CuPy"
+    )
     parser.add_argument("--evcxr", default="evcxr_jupyter", help="the stock kernel, version 0.22.0")
     parser.add_argument("--rounds", type=int, default=11)
     options = parser.parse_args()
@@ -225,6 +227,7 @@ def main() -> None:
         "check": check_rows(options.rounds),
         "recovery": recovery_rows(options.rounds),
         "ageing": ageing_rows(options.rounds),
+        "allocation": allocation_rows(WARPBOOK, options.rounds),
         "gpu": gpu_rows(WARPBOOK, root, options.rounds),
     }
     print("| work | warpbook | peer | peer's | ratio |\n|---|---|---|---|---|")

@@ -8,7 +8,14 @@ from conda import install_packages, subdir
 
 def main() -> None:
     folder, version = Path(sys.argv[1]), sys.argv[2]
-    parts = ["cuda-nvcc-impl", "cuda-nvrtc", "cuda-cudart-dev", f"cuda-cccl_{subdir()}", "cuda-nvdisasm", "libcurand-dev"]
+    parts = [
+        "cuda-nvcc-impl",
+        "cuda-nvrtc",
+        "cuda-cudart-dev",
+        f"cuda-cccl_{subdir()}",
+        "cuda-nvdisasm",
+        "libcurand-dev",
+    ]
     install_packages(folder, [f"cuda-version={version}", *parts])
 
 

@@ -14,7 +14,9 @@ GCC = 14
 def main() -> None:
     folder, gcc = Path(sys.argv[1]), OLDER_GCC.get(sys.argv[2], GCC)
     # An old C library in the sysroot lets what is built here run on older systems too.
-    install_packages(folder, ["rust=1.95.0", "rust-src=1.95.0", f"gxx_impl_{subdir()}={gcc}", f"sysroot_{subdir()}=2.28"])
+    install_packages(
+        folder, ["rust=1.95.0", "rust-src=1.95.0", f"gxx_impl_{subdir()}={gcc}", f"sysroot_{subdir()}=2.28"]
+    )
     # gcc's specs name the folder, and would be split at a space in it.
     for specs in folder.glob("lib/gcc/*/*/specs"):
         specs.write_text(specs.read_text().replace(str(folder), str(folder).replace(" ", "\\ ")))

@@ -1,23 +1,26 @@
 """Runs seeded cells that mix good work with faults, in one kernel or in many at once, and checks every result.
 
-usage: python tests/soak.py [CELLS] [KERNELS]     WARPBOOK_DEVICE picks the device.
+usage: python tests/soak.py [STEPS] [KERNELS]     WARPBOOK_DEVICE picks the device.
 """
 
 import os
 import random
+import shutil
 import sys
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import psutil
-from client import Kernel, warpbook
+from client import Kernel, eventually, warpbook
 
 DEFINITIONS = """cuda! {
     __global__ void wild(int* p) { p[1ll << 40] = 1; }
     __global__ void insist(int n) { assert(n > 0); }
     __global__ void forever(volatile int* p) { for (;;) *p += 1; }
     __global__ void count(int* p) { atomicAdd(p, 1); }
+    __device__ int visits;
+    __global__ void visit(int* p) { *p += 1; visits += 1; }
 }"""
 ONE = "&mut DeviceBuffer::<i32>::zeros(1)?"
 
@@ -26,6 +29,12 @@ class Soak:
     def __init__(self, kernel, seed):
         self.kernel, self.random, self.total = kernel, random.Random(seed), 0
         kernel.run(DEFINITIONS + "\nlet mut total = 0i64;")
+        self.renew_device()
+
+    def renew_device(self):
+        """Only the end of a process may cost the buffer `kept` and the variable `visits` their values."""
+        self.kernel.run("let mut kept = DeviceBuffer::<i32>::zeros(1)?;")
+        self.visits = 0
 
     def processes(self):
         root = psutil.Process(self.kernel.pid)
@@ -34,6 +43,7 @@ class Soak:
     def good(self):
         by, n = self.random.randrange(1, 99), self.random.randrange(1, 5000)
         self.total += by * n * (n - 1) // 2
+        self.visits += 1
         value = self.kernel.value(f"""cuda! {{
             __global__ void ramp(long long* x, int n) {{
                 int i = blockIdx.x * blockDim.x + threadIdx.x;
@@ -43,8 +53,9 @@ class Soak:
         let mut x = DeviceBuffer::<i64>::uninit({n})?;
         ramp<<<blocks({n}, 128), 128>>>(&mut x, {n})?;
         total += x.to_vec()?.iter().sum::<i64>();
-        total""")
-        assert value == str(self.total)
+        visit<<<1, 1>>>(&mut kept)?;
+        (total, kept.get(0)?, get_symbol::<i32>("visits")?[0])""")
+        assert value == str((self.total, self.visits, self.visits))
 
     def error(self):
         cell, name = self.random.choice(
@@ -61,6 +72,35 @@ class Soak:
         )
         assert self.kernel.fail(cell).name == name
         self.kernel.run(":check auto")
+
+    def redeclared(self):
+        assert "gone" not in self.kernel.fail("let total = 0u8; let kept = total; assert!(kept > 0);").shown
+
+    def edited_type(self):
+        first, second = self.random.sample(["u8", "u32", "f64", "String"], 2)
+        self.kernel.run(f"""#[derive(Default)] struct Inner({first}); #[derive(Default)] struct Outer(Inner, u8);
+        let outer = Outer::default();""")
+        assert "`outer` is gone" in self.kernel.run(f"#[derive(Default)] struct Inner({second});").shown
+
+    def unbounded(self):
+        cell, said = self.random.choice(
+            [
+                ('%%cuda\n#include "/dev/zero"', "GiB of memory"),
+                ("macro_rules! twice { ($($t:tt)*) => { twice!($($t)* $($t)*) } } twice!(x);", "GiB of memory"),
+                ("cuda! { __global__ void again() { again<<<2, 2>>>(); } } again<<<1, 1>>>()?;", "PendingCount"),
+            ]
+        )
+        assert said in self.kernel.fail(cell).error
+
+    def killed_compiler(self):
+        compilers = [process for process in self.processes() if "nvrtc" in process.cmdline()]
+        for compiler in compilers:
+            compiler.kill()
+        assert eventually(lambda: all(compiler.status() == psutil.STATUS_ZOMBIE for compiler in compilers))
+        self.good()
+
+    def removed_folder(self):
+        shutil.rmtree(next(self.kernel.cwd.glob("warpbook-*")))
 
     def odd_output(self):
         code = 'std::io::Write::write_all(&mut std::io::stdout(), b"\\xff")?; print!("{}", "line\\n".repeat(300_000));'
@@ -94,6 +134,7 @@ class Soak:
         worker.kill()
         result = self.kernel.execute("synchronize()?;")
         assert "worker" in result.error + result.shown
+        self.renew_device()
 
     def ended_process(self):
         overflow = "fn deep(n: u64) -> u64 { std::hint::black_box(deep(n + 1)) + 1 } deep(0)"
@@ -102,6 +143,7 @@ class Soak:
         else:
             self.kernel.interrupt_after("on", 'println!("on"); loop {}')
         self.kernel.run(f"let mut total = {self.total}i64;")
+        self.renew_device()
 
     def footprint(self):
         self.good()
@@ -110,23 +152,27 @@ class Soak:
         return len(processes), processes[0].num_fds(), mebibytes
 
 
-def soak(cells, seed):
-    with tempfile.TemporaryDirectory() as folder, Kernel(Path(folder)) as kernel:
+def soak(steps, seed):
+    with tempfile.TemporaryDirectory() as folder, Kernel(Path(folder), {"TMPDIR": folder}) as kernel:
         run = Soak(kernel, seed)
         before = run.footprint()
         rare = [run.odd_output, run.endless_kernel, run.interrupted_work, run.interrupted_build, run.threads]
-        steps = [run.good, run.error, *rare, run.killed_worker, run.ended_process]
-        for step in run.random.choices(steps, [56, 30, *[2] * 7], k=cells):
+        rare += [run.killed_worker, run.ended_process, run.redeclared, run.edited_type]
+        rare += [run.killed_compiler, run.removed_folder]
+        # Filling gibibytes takes seconds, so that comes seldom.
+        weights = {run.good: 50, run.error: 27, run.unbounded: 0.5, **dict.fromkeys(rare, 2)}
+        for step in run.random.choices(list(weights), list(weights.values()), k=steps):
             step()
-        after = run.footprint()
+        after, cells = run.footprint(), kernel.run("()").count
     assert after[:2] == before[:2], f"processes and descriptors went from {before[:2]} to {after[:2]}"
     assert after[2] < 1.3 * before[2] + 50, f"memory went from {before[2]} to {after[2]} MiB"
-    return f"seed {seed}: {cells} steps; {after[0]} processes, {after[1]} descriptors, {before[2]} to {after[2]} MiB"
+    held = f"{after[0]} processes, {after[1]} descriptors, {before[2]} to {after[2]} MiB"
+    return f"seed {seed}: {steps} steps, {cells} cells; {held}"
 
 
 if __name__ == "__main__":
-    cells, kernels = map(int, [*sys.argv[1:], *["1000", "1"][len(sys.argv) - 1 :]])
+    steps, kernels = map(int, [*sys.argv[1:], *["1000", "1"][len(sys.argv) - 1 :]])
     with tempfile.TemporaryDirectory() as prefix, ProcessPoolExecutor(kernels) as pool:
         warpbook("install", "--prefix", prefix, check=True)
         os.environ["JUPYTER_PATH"] = f"{prefix}/share/jupyter"
-        print(*pool.map(soak, [cells] * kernels, range(kernels)), sep="\n")
+        print(*pool.map(soak, [steps] * kernels, range(kernels)), sep="\n")

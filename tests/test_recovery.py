@@ -34,11 +34,6 @@ def defined(kernel):
     assert kernel.value(CARRY_ON) == '("kept", 2)'
 
 
-def assert_lost_in(kernel, result):
-    assert f"lost in cell {result.count}" in kernel.fail("buffer.to_vec()?").error
-    assert f"lost in cell {result.count}" in kernel.fail("add_one<<<1, 1>>>(&mut buffer)?;").error
-
-
 def test_a_caught_illegal_address_costs_nothing(kernel, defined):
     result = kernel.fail("wild<<<1, 64>>>(&mut buffer)?;")
     (finding,) = result.findings
@@ -53,28 +48,6 @@ def test_a_caught_assert_costs_nothing(kernel, defined):
     assert result.name == "cudaErrorAssert"
     assert [finding["locations"] for finding in result.findings] == [[{"cell": defined.count, "line": 4}]]
     assert kernel.value("buffer.get(0)?") == "7"
-
-
-@pytest.mark.parametrize("wait", ["", "synchronize()?;"])
-@pytest.mark.parametrize(
-    ("launch", "name"),
-    [("wild<<<1, 1>>>(&mut buffer)?;", "cudaErrorIllegalAddress"), ("insist<<<1, 4>>>(3)?;", "cudaErrorAssert")],
-)
-def test_a_fault_on_the_bare_device(kernel, defined, launch, name, wait):
-    result = kernel.fail(f":check off\n{launch}{wait}")
-    assert result.name == name
-    if DEVICE == "gpu":
-        assert "was restarted" in result.shown
-        assert_lost_in(kernel, result)
-    else:
-        assert kernel.value("buffer.get(0)?") == "7"
-
-
-@pytest.mark.parametrize("wait", ["", "synchronize()?;"])
-def test_an_endless_kernel(kernel, defined, wait):
-    result = kernel.interrupt_after("on", f'forever<<<1, 1>>>(&mut buffer)?; println!("on"); {wait}')
-    assert "device was restarted" in result.error
-    assert_lost_in(kernel, result)
 
 
 def test_an_endless_loop_of_launches_keeps_its_buffers(kernel, defined):

@@ -6,6 +6,10 @@ use crate::rust::RustToolchain;
 use crate::rust::prelude::Prelude;
 use std::process::ExitCode;
 use warpbook_compiler::Toolkit;
+use warpbook_worker::Restrictions;
+
+/// The version of CUDA that the set-up picked, and why.
+const CUDA_CHOICE: &str = "share/warpbook/cuda-choice";
 
 #[derive(Default)]
 struct Checklist {
@@ -32,19 +36,42 @@ impl Checklist {
         );
     }
 
+    fn restrictions(&self, restrictions: &Restrictions) {
+        let notes = [
+            (
+                restrictions.has_watchdog,
+                "watchdog",
+                "this GPU drives a display, so the system ends a kernel that runs for more than a few seconds",
+            ),
+            (
+                restrictions.limits_managed_memory,
+                "managed memory",
+                "as in WSL and on older cards, a program that uses it while any kernel runs will crash. It cannot be \
+                 prefetched, nor be larger than the GPU's memory",
+            ),
+            (
+                restrictions.loses_memory,
+                "restarts",
+                "the driver cannot keep memory, so a fault on the GPU or an interrupted kernel loses the buffers",
+            ),
+        ];
+        for (_, what, note) in notes.into_iter().filter(|(applies, ..)| *applies) {
+            self.want(what, Err(note.into()));
+        }
+    }
+
     fn device(&mut self, toolkit: Option<&Toolkit>) {
-        let gpu = warpbook_worker::probe_gpu(toolkit.map(Toolkit::version))
-            .map_err(|failure| failure.message)
-            .map(|gpu| {
-                let ((major, minor), memory) = (gpu.compute_capability, gpu.total_memory >> 20);
-                let driver =
-                    gpu.driver_version.map(|(major, minor)| format!(", driver for CUDA {major}.{minor}"));
-                format!(
-                    "{}, compute capability {major}.{minor}, {memory} MiB{}",
-                    gpu.name,
-                    driver.unwrap_or_default()
-                )
-            });
+        let probed = warpbook_worker::probe_gpu(toolkit.map(Toolkit::version));
+        let gpu = probed.as_ref().map_err(|failure| failure.message.clone()).map(|(gpu, _)| {
+            let ((major, minor), memory) = (gpu.compute_capability, gpu.total_memory >> 20);
+            let driver =
+                gpu.driver_version.map(|(major, minor)| format!(", driver for CUDA {major}.{minor}"));
+            format!(
+                "{}, compute capability {major}.{minor}, {memory} MiB{}",
+                gpu.name,
+                driver.unwrap_or_default()
+            )
+        });
         let choice = std::env::var("WARPBOOK_DEVICE").unwrap_or_default();
         // A kernel chooses its device without taking memory on the card, so it does not see that one is busy.
         let is_busy = gpu.is_err() && warpbook_worker::has_gpu(toolkit.map(Toolkit::version));
@@ -61,6 +88,7 @@ impl Checklist {
         };
         let caps = warpbook_worker::settings().map_err(|failure| failure.message);
         self.want("GPU", gpu);
+        probed.iter().for_each(|(_, restrictions)| self.restrictions(restrictions));
         self.need("device", caps.and(device));
     }
 
@@ -80,6 +108,11 @@ impl Checklist {
             }
         });
         self.need("NVRTC", nvrtc);
+        let choice =
+            installation::own_prefix().map(|prefix| std::fs::read_to_string(prefix.join(CUDA_CHOICE)));
+        if let Some(Ok(choice)) = choice {
+            self.want("set-up chose", Ok(format!("CUDA {}", choice.trim())));
+        }
         let missing =
             |what| format!("there is no {what}, which cub and whole programs need. Run `warpbook setup`");
         let shown = |path: std::path::PathBuf| path.display().to_string();

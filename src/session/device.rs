@@ -1,7 +1,7 @@
 //! Starting, watching and restarting the device worker, and remembering why each earlier one ended.
 
 use super::Session;
-use crate::explain::{confirmed, finding_bundle, html};
+use crate::explain::{confirmed, finding_bundle, html, partly_written_text, restart_text};
 use crate::output::{CellError, Output};
 use std::collections::BTreeMap;
 use std::io::{self, Read};
@@ -10,6 +10,7 @@ use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
 use warpbook_compiler::Toolkit;
 use warpbook_explain::Language;
 use warpbook_ipc::cell::Epoch;
@@ -18,6 +19,9 @@ use warpbook_ipc::wire;
 use warpbook_model::Severity;
 use warpbook_model::device::{Choice, Properties, Report, RunProgress};
 use warpbook_model::{ErrorCode, Failure};
+
+/// A worker that takes longer than this to restart the GPU is ended.
+const RESTART_PATIENCE: Duration = Duration::from_secs(30);
 
 struct WorkerProcess {
     epoch: Epoch,
@@ -29,6 +33,14 @@ struct WorkerProcess {
     opened: Option<Result<Properties, Failure>>,
     no_gpu: Option<String>,
     poison: Option<Failure>,
+    /// Present while it is restarting the GPU.
+    restarting: Option<Restarting>,
+}
+
+struct Restarting {
+    since: Instant,
+    /// What is to be shown only if the memory survives.
+    held: Option<Report>,
 }
 
 impl Drop for WorkerProcess {
@@ -52,6 +64,15 @@ impl WorkerProcess {
                 }
                 Report::Unavailable(failure) => self.opened = Some(Err(failure)),
                 Report::Poisoned(failure) => self.poison = Some(failure),
+                Report::Restarting => {
+                    self.restarting = Some(Restarting { since: Instant::now(), held: None })
+                }
+                Report::PartlyWritten(_) if let Some(restarting) = &mut self.restarting => {
+                    restarting.held = Some(report)
+                }
+                Report::Restarted(_) => {
+                    others.extend([report].into_iter().chain(self.restarting.take().and_then(|it| it.held)))
+                }
                 other => others.push(other),
             }
         }
@@ -147,6 +168,7 @@ impl DeviceSupervisor {
                 opened: None,
                 no_gpu: None,
                 poison: None,
+                restarting: None,
             })
         };
         start().map_err(|error| {
@@ -211,7 +233,10 @@ impl Session {
     pub(super) fn serve_device(&mut self) {
         let Some(worker) = &mut self.device.worker else { return };
         let (reports, ended) = worker.read();
-        if ended {
+        if self.interrupt.is_raised() && worker.poison.take().is_some() {
+            self.cell_socket.device_was_interrupted = true;
+            self.device.restart(self.count, "a running kernel was interrupted");
+        } else if ended {
             let (opened, poisoned) = (matches!(worker.opened, Some(Ok(_))), worker.poison.is_some());
             let status = worker.process.kill().and_then(|()| worker.process.wait());
             let when = format!(
@@ -228,6 +253,18 @@ impl Session {
             }
         }
         reports.into_iter().for_each(|report| self.show_report(report, Language::Rust));
+    }
+
+    /// Waits for a restart of the GPU, so that the cell which caused it says what it kept.
+    pub(super) fn await_restart(&mut self) {
+        while let Some(WorkerProcess { restarting: Some(restarting), reports, .. }) = &self.device.worker {
+            if restarting.since.elapsed() > RESTART_PATIENCE {
+                self.device.has_failed = true;
+                return self.device.restart(self.count, "the GPU did not restart in time");
+            }
+            self.interrupt.waker.wait(&[reports.as_fd()]);
+            self.serve_device();
+        }
     }
 
     pub(super) fn announce_restart(&mut self) {
@@ -253,7 +290,11 @@ impl Session {
             }
             Report::Note(text) => self.output.note(&text),
             Report::Progress(progress) => self.show_progress(progress),
-            Report::Ready { .. } | Report::Unavailable(_) | Report::Poisoned(_) => {}
+            Report::PartlyWritten(written) => {
+                partly_written_text(&written, &self.sources).inspect(|text| self.output.note(text));
+            }
+            Report::Restarted(losses) => self.output.note(&restart_text(&losses)),
+            Report::Ready { .. } | Report::Unavailable(_) | Report::Restarting | Report::Poisoned(_) => {}
         }
     }
 

@@ -132,6 +132,7 @@ impl Session {
             }
             Request::End(ending) => {
                 (self.cell_socket.is_running, self.cell_socket.ending) = (false, Some(ending));
+                self.await_restart();
                 // A poisoned worker takes a while to end, and the loss must be put down to this cell.
                 if self.device.is_poisoned() {
                     self.restart_device("the device failed");

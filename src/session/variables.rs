@@ -30,9 +30,7 @@ impl Variables {
 
 /// "`a`", "`a` and `b`", or "`a`, `b` and `c`".
 fn list<'n>(names: impl IntoIterator<Item = &'n String>) -> String {
-    let mut names: Vec<String> = names.into_iter().map(|name| format!("`{name}`")).collect();
-    let last = names.pop().unwrap_or_default();
-    if names.is_empty() { last } else { format!("{} and {last}", names.join(", ")) }
+    warpbook_model::wording::listed(names.into_iter().map(|name| format!("`{name}`")))
 }
 
 fn are_gone(names: &[String]) -> String {

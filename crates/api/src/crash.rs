@@ -39,6 +39,9 @@ pub fn explain(
     let cause = without_access.unwrap_or(match near {
         Some(allocation) if allocation.is_device_only() => CrashCause::DevicePointer,
         Some(allocation) if allocation.freed.is_some() => CrashCause::FreedMemory,
+        Some(allocation) if allocation.kind == AllocationKind::Managed && allocation.holds(address) => {
+            CrashCause::ManagedWhileBusy
+        }
         Some(_) => CrashCause::PastAllocation,
         None if SIMULATED.contains(&address) => CrashCause::DevicePointer,
         None if address < NULL_REACH => CrashCause::NullPointer,

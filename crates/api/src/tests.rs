@@ -59,8 +59,8 @@ fn bad_copies_and_frees_say_why() {
 
 #[test]
 fn a_crash_names_its_cause() {
-    let accesses =
-        [DEVICE + 4, MANAGED + 4096, 8, STACK - (9 << 20), 0x5555_0000_0000].map(|at| (Signal::SEGV, at));
+    let accesses = [DEVICE + 4, MANAGED + 4096, MANAGED + 4, 8, STACK - (9 << 20), 0x5555_0000_0000]
+        .map(|at| (Signal::SEGV, at));
     let explain = |(signal, address): (Signal, u64)| {
         let (message, fix, _) = crash::explain(
             Crash { signal: signal.as_raw() as u64, address, stack: STACK, freed: 0 },

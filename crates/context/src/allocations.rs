@@ -2,6 +2,7 @@
 
 use crate::device::Result;
 use crate::usage::Usage;
+use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, VecDeque};
 use warpbook_model::host_bug::{FreeProblem, HostLabel, RangeProblem, Role};
 use warpbook_model::{Allocation, DataType, DeviceAddress, Finding, HostBug, Location, Scalar, Site};
@@ -12,7 +13,7 @@ pub const NULL_REACH: u64 = 1 << 16;
 /// An address this close after an allocation is taken to have run off it.
 const OVERRUN_REACH: u64 = 1 << 20;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum AllocationKind {
     Device,
     /// A `__device__` or `__constant__` variable.

@@ -111,13 +111,16 @@ impl<D: Device + ?Sized> Context<D> {
     pub fn finish(&mut self) -> Result<()> {
         let finished = if self.properties().is_simulator { self.run_queued_launch() } else { Ok(()) };
         self.has_had_failure.update(|has| has || finished.is_err());
+        if self.properties().is_simulator && finished != Err(DeviceError::Interrupted) {
+            self.unfinished = Default::default();
+        }
         self.report_findings();
         finished
     }
 
     fn run_queued_launch(&mut self) -> Result<()> {
         let running = self.running.take();
-        let mut monitor = RunMonitor::new(&mut self.reporter, self.settings, false);
+        let mut monitor = RunMonitor::new(&mut self.reporter, self.settings, true);
         monitor.footprint = running.is_some().then(Footprint::default);
         self.device.wait(Wait::Device, &mut monitor)?;
         let footprint = monitor.footprint.take();
@@ -148,12 +151,16 @@ impl<D: Device + ?Sized> Context<D> {
     pub(crate) fn start_now(&mut self, submission: &Submission) -> Result<()> {
         self.check_command(submission)?;
         let rehearsal = match &submission.command {
-            Command::Launch(_) => self.debug(submission).and_then(|()| self.rehearse(submission, None))?,
+            Command::Launch(_) => {
+                self.stop_if_interrupted()?;
+                self.debug(submission).and_then(|()| self.rehearse(submission, None))?
+            }
             _ => None,
         };
         self.time_command(submission)?;
         self.give_to_device(submission, self.check() != Check::Off)?;
         self.end_span(submission.stream)?;
+        self.track_unfinished(&submission.command);
         self.track(submission, rehearsal.as_ref());
         Ok(())
     }

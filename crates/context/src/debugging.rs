@@ -18,7 +18,7 @@ pub struct Debugging {
     /// Until the kernel that it names is launched.
     request: Option<TraceRequest>,
     traces: HashMap<TraceId, Recording>,
-    trace_count: u64,
+    pub trace_count: u64,
 }
 
 impl Debugging {
@@ -103,7 +103,7 @@ impl<D: DeviceView + ?Sized> Context<D> {
         {
             // On the simulator, the real launch takes about as long as the search for a fault.
             let budget = if self.properties().is_simulator { u64::MAX } else { BUDGET };
-            result = self.with_memory(&format!("{name} (debugger)"), false, |memory, monitor| {
+            result = self.with_memory(&format!("{name} (debugger)"), true, |memory, monitor| {
                 debugger.debug(memory, &launch, budget, monitor)
             });
             self.debugging.debugger = Some(debugger);
@@ -117,7 +117,7 @@ impl<D: DeviceView + ?Sized> Context<D> {
         id: TraceId,
         ask: impl FnOnce(&Recording, &mut RunMonitor) -> Result<T>,
     ) -> Result<T> {
-        let recording = self.debugging.traces.get(&id).ok_or(DeviceError::Trial(TrialError::NotOpen))?;
+        let recording = self.debugging.traces.get(&id).ok_or(DeviceError::Trial(TrialError::TraceLost))?;
         let mut monitor = RunMonitor::new(&mut self.reporter, self.settings, true);
         monitor.begin("trace".into());
         ask(recording, &mut monitor)

@@ -1,6 +1,7 @@
 //! What a GPU and the simulator both do. Addresses, ranges and handles are checked before they get here.
 
 use crate::{Binding, LoadedKernel, LoadedModule, RunMonitor};
+use std::any::Any;
 use std::rc::Rc;
 use std::time::Duration;
 use warpbook_model::command::{EventId, Handle, Launch, StreamId, Wait};
@@ -57,7 +58,7 @@ pub enum Work<'a> {
 }
 
 /// A device that the context itself gives work to.
-pub trait Device: DeviceView {
+pub trait Device: DeviceView + Any {
     fn allocate(&mut self, bytes: u64, element: &DataType, name: Option<&str>) -> Result<DeviceAddress>;
     /// Host memory that copies can use while the host goes on. [`Self::free`] frees it.
     fn allocate_pinned(&mut self, bytes: u64, element: &DataType) -> Result<DeviceAddress>;

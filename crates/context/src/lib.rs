@@ -20,9 +20,11 @@ mod rehearsal;
 mod reporter;
 mod settings;
 mod simulated;
+mod snapshot;
 mod streams;
 mod timing;
 mod trial;
+mod unfinished;
 mod usage;
 
 pub use allocations::{AllocationKind, Allocations, NULL_REACH, TrackedAllocation, check_size};
@@ -35,6 +37,7 @@ pub use progress::RunMonitor;
 pub use reporter::Client;
 pub use settings::Settings;
 pub use simulated::SimulatedDevice;
+pub use snapshot::Snapshot;
 pub use streams::{StreamOptions, Streams};
 pub use warpbook_simulator::{Rehearsal, hardware};
 
@@ -45,7 +48,7 @@ use reporter::Reporter;
 use std::cell::Cell;
 use warpbook_model::Site;
 use warpbook_model::command::Wait;
-use warpbook_model::device::{Check, Properties};
+use warpbook_model::device::{Check, Limit, Properties};
 
 pub struct Context<D: ?Sized = dyn Device> {
     device: Box<D>,
@@ -65,6 +68,9 @@ pub struct Context<D: ?Sized = dyn Device> {
     budget: Budget,
     /// The size that the heap was set to. The default heap is not counted.
     heap_bytes: u64,
+    /// The limits that have been set.
+    limits: Vec<(Limit, u64)>,
+    unfinished: unfinished::Unfinished,
     trial: Option<trial::Trial>,
     timing: timing::Timing,
     debugging: debugging::Debugging,
@@ -89,6 +95,8 @@ impl<D: DeviceView + ?Sized> Context<D> {
             has_had_failure: false.into(),
             budget: Budget::new(Check::default()),
             heap_bytes: 0,
+            limits: Vec::new(),
+            unfinished: Default::default(),
             trial: None,
             timing: Default::default(),
             debugging: Default::default(),

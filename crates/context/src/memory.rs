@@ -118,6 +118,8 @@ impl<D: Device + ?Sized> Context<D> {
             DeviceError::Lost { .. } => cause,
             _ => DeviceError::LimitRefused { limit, value, cause: cause.into() },
         })?;
+        self.limits.retain(|&(earlier, _)| earlier != limit);
+        self.limits.push((limit, value));
         if is_heap {
             self.heap_bytes = value;
         }

@@ -6,11 +6,13 @@
 use crate::device::{Device, DeviceView, Result};
 use crate::{AllocationKind, Context};
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 use std::cell::{Cell, OnceCell};
 use std::rc::Rc;
 use std::sync::Arc;
 use warpbook_estimate::Code;
 use warpbook_model::command::Launch;
+use warpbook_model::device::RestartLosses;
 use warpbook_model::image::Image;
 use warpbook_model::validation::{KernelNeeds, Resources};
 use warpbook_model::{
@@ -149,22 +151,55 @@ impl LoadedKernel {
     }
 }
 
-#[derive(Default)]
-pub struct Modules {
-    modules: FxHashMap<ModuleId, Rc<LoadedModule>>,
-    kernels: FxHashMap<KernelId, Rc<LoadedKernel>>,
-    /// By name, every definition that still has storage.
-    variables: FxHashMap<String, Vec<Binding>>,
+/// The allocation that holds one definition of a variable.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+struct Storage {
+    definition: u64,
+    address: DeviceAddress,
+    bytes: u64,
+    /// Whether its first value has the address of a function, a string or a constant.
+    points_into_module: bool,
+}
+
+/// Where the variables are. It outlasts the modules.
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct VariableTable {
+    /// By name, every definition that has storage and a value.
+    stored: FxHashMap<String, Vec<Storage>>,
     /// Storage that variables were given beforehand, by their names and definitions.
     placed: FxHashMap<(String, u64), DeviceAddress>,
 }
 
+#[derive(Default)]
+pub struct Modules {
+    modules: FxHashMap<ModuleId, Rc<LoadedModule>>,
+    kernels: FxHashMap<KernelId, Rc<LoadedKernel>>,
+    pub(crate) variables: VariableTable,
+}
+
 impl Modules {
-    fn storage(&self, variable: &Variable) -> Option<&Binding> {
+    fn storage(&self, variable: &Variable) -> Option<&Storage> {
         self.variables
+            .stored
             .get(&variable.name)?
             .iter()
-            .find(|known| known.variable.definition == variable.definition)
+            .find(|known| known.definition == variable.definition)
+    }
+
+    /// Forgets the code, and the values that point into it. Those variables keep their addresses.
+    pub(crate) fn unload(self) -> (VariableTable, RestartLosses) {
+        let any = |has: fn(&Outline) -> bool| self.modules.values().any(|module| has(&module.outline));
+        let (heap, function_pointers) = (any(|it| it.uses_heap), any(|it| it.has_function_pointers));
+        let (mut table, mut variables) = (self.variables, Vec::new());
+        for (name, definitions) in &mut table.stored {
+            for storage in definitions.extract_if(.., |storage| storage.points_into_module) {
+                table.placed.insert((name.clone(), storage.definition), storage.address);
+                variables.push(name.clone());
+            }
+        }
+        variables.sort();
+        variables.dedup();
+        (table, RestartLosses { heap, function_pointers, variables })
     }
 
     fn add_kernel(
@@ -253,17 +288,17 @@ impl<D: Device + ?Sized> Context<D> {
         if self.modules.storage(variable).is_none() {
             self.load_module(module, None)?;
         }
-        let binding = self.modules.storage(variable);
-        binding.map(|binding| binding.address).ok_or_else(|| DeviceError::NoStorage(variable.name.clone()))
+        let storage = self.modules.storage(variable);
+        storage.map(|storage| storage.address).ok_or_else(|| DeviceError::NoStorage(variable.name.clone()))
     }
 
     /// Gives a variable an allocation to be in, before any module that has it is loaded.
     pub fn place_variable(&mut self, variable: &Variable, address: DeviceAddress) {
-        self.modules.placed.insert((variable.name.clone(), variable.definition), address);
+        self.modules.variables.placed.insert((variable.name.clone(), variable.definition), address);
     }
 
     pub fn placed_variable(&self, variable: &Variable) -> Option<DeviceAddress> {
-        self.modules.placed.get(&(variable.name.clone(), variable.definition)).copied()
+        self.modules.variables.placed.get(&(variable.name.clone(), variable.definition)).copied()
     }
 
     fn load_module(
@@ -278,12 +313,19 @@ impl<D: Device + ?Sized> Context<D> {
         if let Err(error) =
             self.bind(&mut module, &mut fresh).and_then(|()| self.device.load(&module, cubin, &fresh))
         {
+            fresh.retain(|binding| self.placed_variable(&binding.variable).is_none());
             fresh.iter().try_for_each(|binding| self.release(binding.address, Site::default()))?;
             return Err(error);
         }
         self.initialised.loaded(&module, &fresh);
-        for binding in fresh {
-            self.modules.variables.entry(binding.variable.name.clone()).or_default().push(binding);
+        let is_shared = |symbol: &String| {
+            module.bindings.iter().any(|bound| bound.declared.symbol == *symbol && !bound.declared.constant)
+        };
+        for Binding { variable, declared, address } in fresh {
+            let (definition, points_into_module) =
+                (variable.definition, !declared.points_to.iter().all(is_shared));
+            let storage = Storage { definition, address, bytes: declared.bytes, points_into_module };
+            self.modules.variables.stored.entry(variable.name).or_default().push(storage);
         }
         let module = Rc::new(module);
         self.modules.modules.insert(source.id, module.clone());
@@ -293,7 +335,7 @@ impl<D: Device + ?Sized> Context<D> {
     /// Gives each of the module's variables an address, and lists in `fresh` those that had none.
     fn bind(&mut self, module: &mut LoadedModule, fresh: &mut Vec<Binding>) -> Result<()> {
         for (variable, declared) in module.variables() {
-            let known = self.modules.storage(&variable).map(|known| (known.address, known.declared.bytes));
+            let known = self.modules.storage(&variable).map(|known| (known.address, known.bytes));
             let address = match (known, self.placed_variable(&variable)) {
                 (Some((_, bytes)), _) if bytes != declared.bytes => {
                     return Err(DeviceError::VariableResized(variable.name));
@@ -313,15 +355,15 @@ impl<D: Device + ?Sized> Context<D> {
     }
 
     fn free_superseded(&mut self, variable: &Variable) -> Result<()> {
-        let Some(known) = self.modules.variables.get_mut(&variable.name) else { return Ok(()) };
-        let is_superseded = |old: &mut Binding| {
-            old.variable.definition != variable.definition && old.declared.bytes >= LARGE_VARIABLE
-        };
-        for Binding { address, .. } in known.extract_if(.., is_superseded).collect::<Vec<_>>() {
+        let Some(known) = self.modules.variables.stored.get_mut(&variable.name) else { return Ok(()) };
+        let is_superseded =
+            |old: &mut Storage| old.definition != variable.definition && old.bytes >= LARGE_VARIABLE;
+        for Storage { address, .. } in known.extract_if(.., is_superseded).collect::<Vec<_>>() {
             self.modules.modules.retain(|_, module| {
                 module.is_stale.set(module.bindings.iter().any(|bound| bound.address == address));
                 !module.is_stale.get()
             });
+            self.modules.variables.placed.retain(|_, placed| *placed != address);
             self.release(address, Site::default())?;
         }
         Ok(())

@@ -1,8 +1,8 @@
 //! Watches a run on the simulator: passes its output on, shows its progress, and ends it when its time is up.
 
-use crate::Settings;
 use crate::device::Result;
 use crate::reporter::Reporter;
+use crate::{Context, Settings};
 use std::time::{Duration, Instant};
 use warpbook_model::device::RunProgress;
 use warpbook_model::footprint::Footprint;
@@ -95,6 +95,13 @@ impl Monitor for RunMonitor<'_> {
         if self.output.len() >= OUTPUT_BUFFER {
             self.flush();
         }
+    }
+}
+
+impl<D: ?Sized> Context<D> {
+    /// Called where an interrupt loses nothing.
+    pub(crate) fn stop_if_interrupted(&self) -> Result<()> {
+        if self.reporter.client.is_interrupted() { Err(DeviceError::Interrupted) } else { Ok(()) }
     }
 }
 

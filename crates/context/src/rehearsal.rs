@@ -116,7 +116,7 @@ impl<D: DeviceView + ?Sized> Context<D> {
         let bindings = kernel.module.debug_addresses(&program);
         let bound = BoundProgram { program: &program, bindings: &bindings };
 
-        let mut monitor = RunMonitor::new(&mut self.reporter, self.settings, false);
+        let mut monitor = RunMonitor::new(&mut self.reporter, self.settings, true);
         monitor.begin(format!("{} (rehearsal)", kernel.source.name));
         let mut rehearsal =
             kernel.simulate(&kernel.source.debug_entry, launch, |request| match self.device.memory() {
@@ -133,6 +133,7 @@ impl<D: DeviceView + ?Sized> Context<D> {
         drop(monitor);
 
         self.reporter.hold(std::mem::take(&mut rehearsal.findings));
+        self.stop_if_interrupted()?;
         match rehearsal.error.take() {
             Some(SimulatorError::Cancelled) => {
                 rehearsal.coverage = Coverage::Abandoned(SimulatorError::Cancelled)

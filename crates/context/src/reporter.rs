@@ -18,7 +18,7 @@ pub trait Client {
     fn resources(&mut self, kernel: &CompiledKernel) -> Option<Resources>;
     /// Whether nobody waits for the work any more.
     fn is_gone(&self) -> bool;
-    /// Whether the learner has asked to stop. Only work that can be dropped with no loss is.
+    /// Whether the learner has asked to stop.
     fn is_interrupted(&self) -> bool;
 }
 

@@ -11,6 +11,8 @@ pub struct Settings {
     pub memory_limit: Option<u64>,
     pub launch_timeout: Option<Duration>,
     pub simulator_threads: Option<usize>,
+    /// Whether a GPU's memory comes from `cuMemAlloc`, and so is lost in a restart.
+    pub plain_allocations: bool,
     card: Option<&'static Card>,
 }
 
@@ -22,6 +24,8 @@ impl Settings {
             simulator_threads: read("WARPBOOK_SIM_THREADS", SettingForm::Count, |text| {
                 text.parse().ok().filter(|&threads| threads > 0)
             })?,
+            plain_allocations: std::env::var_os("WARPBOOK_PLAIN_ALLOCATIONS")
+                .is_some_and(|it| !it.is_empty() && it != "0"),
             card: read("WARPBOOK_CARD", SettingForm::Card, Card::named)?,
         })
     }

@@ -4,6 +4,7 @@ use crate::device::{Device, DeviceView, Result};
 use crate::trial::Release;
 use crate::{Context, RunMonitor};
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 use warpbook_model::command::{EventId, Handle, StreamId, Wait};
 use warpbook_model::error::Remark;
 use warpbook_model::{DeviceError, Site};
@@ -11,7 +12,7 @@ use warpbook_model::{DeviceError, Site};
 /// Handles start here, so that a small number or a stray pointer is not taken for one.
 const FIRST_HANDLE: u64 = 0x57A0_0000;
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct StreamOptions {
     /// Set if it and the default stream do not wait for each other.
     pub is_non_blocking: bool,
@@ -33,6 +34,15 @@ pub(crate) struct PendingLaunch {
     pub kernel: String,
     pub site: Site,
     pub stream: StreamId,
+}
+
+/// The streams and events that exist, for another context to create again.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Handles {
+    streams: Vec<(StreamId, StreamOptions)>,
+    /// Each with whether it is timed.
+    events: Vec<(EventId, bool)>,
+    last: u64,
 }
 
 pub struct Streams {
@@ -76,6 +86,15 @@ impl Streams {
     /// No handle is given out again.
     pub(crate) fn clear(&mut self) {
         *self = Self { last_handle: self.last_handle, ..Self::default() };
+    }
+
+    pub(crate) fn handles(&self) -> Handles {
+        let created = self.streams.iter().filter(|(id, _)| **id != StreamId::DEFAULT);
+        Handles {
+            streams: created.map(|(&id, &options)| (id, options)).collect(),
+            events: self.events.iter().map(|(&id, event)| (id, event.is_timed)).collect(),
+            last: self.last_handle,
+        }
     }
 
     fn new_handle(&mut self) -> u64 {
@@ -204,6 +223,19 @@ impl<D: Device + ?Sized> Context<D> {
         self.device.create(Handle::Event(event))?;
         self.track_event(event, is_timed);
         Ok(event)
+    }
+
+    pub(crate) fn create_again(&mut self, Handles { streams, events, last }: Handles) -> Result<()> {
+        self.streams.last_handle = last;
+        for (stream, options) in streams {
+            self.device.create(Handle::Stream(stream))?;
+            self.track_stream(stream, options);
+        }
+        for (event, is_timed) in events {
+            self.device.create(Handle::Event(event))?;
+            self.track_event(event, is_timed);
+        }
+        Ok(())
     }
 
     pub fn destroy(&mut self, handle: Handle) -> Result<()> {

@@ -63,6 +63,12 @@ fn message(error: &DeviceError, language: Language) -> String {
             match (assertions.first(), gpu_fault(cause.code(), suspects)) {
                 (Some(first), _) => format!("`assert({})` failed in {}", first.condition, one_of(suspects)),
                 (None, Some(fault)) => format!("{fault}. {}", where_to_look(language)),
+                _ if matches!(**cause, DeviceError::Driver(ErrorCode::LAUNCH_TIMEOUT, _)) => format!(
+                    "the system stopped {}, which ran for too long. This GPU also drives a display, whose \
+                     watchdog ends a kernel after a few seconds (two on Windows and in WSL). Look for a loop that \
+                     never ends, or split the work into several shorter launches",
+                    one_of(suspects)
+                ),
                 _ if cause.code() == ErrorCode::LAUNCH_TIMEOUT => {
                     format!("the GPU stopped {}: {}", one_of(suspects), inner(cause))
                 }
@@ -161,6 +167,9 @@ fn message(error: &DeviceError, language: Language) -> String {
              the same kernel on smaller buffers",
             crate::size_text(*bytes)
         ),
+        DeviceError::Trial(TrialError::TraceLost) => {
+            "this trace was lost when the GPU was restarted. Call `trace` again".into()
+        }
         DeviceError::Trial(TrialError::BadQuestion(reason)) => reason.clone(),
         DeviceError::Trial(TrialError::NoLaunch(purpose)) => format!(
             "the closure given to `{}` launched no kernel. To time the host's work or its copies, use \
@@ -197,19 +206,26 @@ fn message(error: &DeviceError, language: Language) -> String {
 }
 
 pub fn no_gpu(reason: &NoGpu) -> String {
+    const OLDER_COMPILERS: &str = ". `warpbook setup` fetches older compilers that suit it";
     match reason {
         NoGpu::NoDriver => "no NVIDIA driver is installed".into(),
         NoGpu::OldDriver { has, needed, for_toolkit } => format!(
-            "the NVIDIA driver supports CUDA {}.{}, but {} needs CUDA {}.{}, so the GPU needs a newer driver",
+            "the NVIDIA driver supports CUDA {}.{}, but {} needs CUDA {}.{}{}",
             has.0,
             has.1,
             if *for_toolkit { "the toolkit's code" } else { "warpbook" },
             needed.0,
-            needed.1
+            needed.1,
+            if *for_toolkit { OLDER_COMPILERS } else { ", so the GPU needs a newer driver" }
         ),
-        NoGpu::OldCard { name, has, needed } => format!(
-            "the {name} has compute capability {}.{}, and the oldest that CUDA 13 compiles for is {}.{}",
-            has.0, has.1, needed.0, needed.1
+        NoGpu::OldCard { name, has, needed, for_toolkit } => format!(
+            "the {name} has compute capability {}.{}, and the oldest that {} is {}.{}{}",
+            has.0,
+            has.1,
+            if *for_toolkit { "the toolkit compiles for" } else { "warpbook can use" },
+            needed.0,
+            needed.1,
+            if *for_toolkit { OLDER_COMPILERS } else { "" }
         ),
         NoGpu::Prohibited { name } => format!("the compute mode of the {name} is set to prohibited"),
         NoGpu::NoCard(Some(list)) => format!("CUDA_VISIBLE_DEVICES is `{list}`, which leaves no GPU visible"),
@@ -290,5 +306,6 @@ mod tests {
         let other = told(ErrorCode::LAUNCH_FAILURE, Language::C);
         assert!(other.starts_with("the GPU stopped `scale` or `sum<float>`: unspecified launch failure."));
         assert!(other.contains("run the program again"));
+        assert!(told(ErrorCode::LAUNCH_TIMEOUT, Language::C).contains("drives a display"));
     }
 }

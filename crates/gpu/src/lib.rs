@@ -8,7 +8,8 @@ mod pinned;
 mod probe;
 mod watchdog;
 
-pub use probe::{is_present, probe};
+pub use memory::SavedMemory;
+pub use probe::{Restrictions, is_present, probe};
 
 use assertions::CapturedStderr;
 use driver::{Card, EventHandle, StreamHandle};
@@ -37,6 +38,8 @@ pub struct GpuOptions {
     pub device_runtime: Option<PathBuf>,
     /// The start and size of the host memory that bulk copies pass through.
     pub staging: (*mut u8, usize),
+    /// Asked during every wait. A kernel that outlasts an interrupt costs the device its context.
+    pub is_interrupted: Box<dyn Fn() -> bool>,
 }
 
 pub struct Gpu {
@@ -48,6 +51,8 @@ pub struct Gpu {
     unpinned: Option<(*mut u8, usize)>,
     allocator: Allocator,
     pinned: pinned::PinnedMemory,
+    /// Set until the first work, at which the allocator gets memory that can be saved.
+    wants_lasting_memory: bool,
     modules: Modules,
     streams: FxHashMap<StreamId, StreamHandle>,
     events: FxHashMap<EventId, EventHandle>,
@@ -57,7 +62,7 @@ pub struct Gpu {
 impl Gpu {
     /// Takes no memory on the card.
     pub fn open(
-        GpuOptions { settings, toolkit_version, device_runtime, staging }: GpuOptions,
+        GpuOptions { settings, toolkit_version, device_runtime, staging, is_interrupted }: GpuOptions,
     ) -> Result<Self> {
         let (card, mut properties) = probe::find(toolkit_version)?;
         properties.total_memory = properties.total_memory.min(settings.memory_limit.unwrap_or(u64::MAX));
@@ -68,11 +73,29 @@ impl Gpu {
             unpinned: Some(staging),
             allocator: Allocator::default(),
             pinned: Default::default(),
+            wants_lasting_memory: !settings.plain_allocations,
             modules: Modules::new(device_runtime),
             streams: FxHashMap::from_iter([(StreamId::DEFAULT, StreamHandle::DEFAULT)]),
             events: FxHashMap::default(),
-            watchdog: Watchdog::new(settings.launch_timeout),
+            watchdog: Watchdog::new(settings.launch_timeout, is_interrupted),
         })
+    }
+
+    /// Nothing, if the driver lacks the means to keep memory. It makes no call of the driver's.
+    pub fn save_memory(&self) -> Option<SavedMemory> {
+        self.allocator.save()
+    }
+
+    /// Takes over the memory of an earlier context, before any other work.
+    ///
+    /// # Safety
+    /// Its descriptors must be open, and nothing else may own them.
+    pub unsafe fn restore_memory(&mut self, memory: SavedMemory) -> Result<()> {
+        self.enter()?;
+        // SAFETY: promised by the caller.
+        (self.allocator, self.wants_lasting_memory) =
+            (unsafe { Allocator::restore(self.card, memory) }?, false);
+        Ok(())
     }
 
     /// Creates the driver's context, the first time.
@@ -87,9 +110,12 @@ impl Gpu {
     /// Does work in the driver's context. If it fails, finds out whether the device is lost for good, and to what.
     fn attempt<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         self.enter()?;
+        if std::mem::take(&mut self.wants_lasting_memory) {
+            self.allocator = Allocator::lasting(self.card);
+        }
         work(self).map_err(|error| {
             let cause = match (&error, StreamHandle::DEFAULT.is_idle()) {
-                (DeviceError::TimedOut(_), _) => error,
+                (DeviceError::TimedOut(_) | DeviceError::Interrupted, _) => error,
                 (_, Ok(_)) => return error,
                 // After a fault every call gives its error, and a wait prints what the kernels left.
                 (_, Err(fault)) => driver::synchronize().err().unwrap_or(fault),
@@ -103,7 +129,7 @@ impl Gpu {
 
     /// As `attempt`, for work in which the driver could wait for a kernel out of the watchdog's sight.
     fn attempt_when_idle<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
-        self.attempt(|gpu| gpu.watchdog.wait_until(|| Ok(false)).and_then(|()| work(gpu)))
+        self.attempt(|gpu| gpu.watchdog.wait_until_idle().and_then(|()| work(gpu)))
     }
 
     fn event(&self, event: EventId) -> Result<&EventHandle> {
@@ -111,26 +137,28 @@ impl Gpu {
     }
 
     fn release_freed(&mut self) -> Result<()> {
-        self.watchdog.wait_until(|| Ok(false))?;
+        self.watchdog.wait_until_idle()?;
         driver::synchronize().and_then(|()| self.allocator.release())
     }
 
     fn carry_out(&mut self, id: StreamId, work: Work) -> Result<()> {
+        let stream = self.streams.get(&id).ok_or(DeviceError::UnknownHandle(Handle::Stream(id)))?;
         let (written, transferred) = match &work {
             Work::Write(to, piece) => (Some(*to), piece.len()),
             Work::Read(_, piece) => (None, piece.len()),
             Work::Copy { to, .. } | Work::Fill { to, .. } => (Some(*to), 0),
             _ => (None, 0),
         };
-        if written.is_some() || transferred > 0 {
-            self.watchdog.wait_until(|| Ok(false))?;
+        match transferred {
+            0 => self.watchdog.make_room(id, stream)?,
+            _ => self.watchdog.wait_until(|| stream.is_idle())?,
         }
         written.inspect(|&to| self.modules.wrote(to));
-        if let Some(staging) = self.unpinned.take_if(|_| transferred >= WORTH_PINNING) {
+        let is_due = |_: &mut _| transferred >= WORTH_PINNING && StreamHandle::DEFAULT.is_idle() == Ok(true);
+        if let Some(staging) = self.unpinned.take_if(is_due) {
             // Where pinning is refused, the driver stages the same copies through a buffer of its own.
             let _ = driver::pin(staging);
         }
-        let stream = self.streams.get(&id).ok_or(DeviceError::UnknownHandle(Handle::Stream(id)))?;
         match work {
             Work::Launch { kernel, launch, .. } => {
                 let function = self.modules.refresh(&kernel.source)?;
@@ -140,7 +168,9 @@ impl Gpu {
             Work::Write(to, piece) => stream.write(to, piece),
             Work::Read(from, piece) => stream.read(from, piece),
             Work::Copy { to, from, bytes } => stream.copy(to, from, bytes),
-            Work::Fill { to, count, pattern } => memory::fill(stream, to, count, pattern),
+            Work::Fill { to, count, pattern } => {
+                memory::fill(stream, to, count, pattern, || self.watchdog.wait_until(|| stream.is_idle()))
+            }
             Work::Record(event) => self.event(event)?.record(stream),
             Work::Await(event) => stream.await_event(self.event(event)?),
         }
@@ -186,13 +216,10 @@ impl DeviceView for Gpu {
 
     fn becomes_idle(&mut self, patience: Duration) -> Result<bool> {
         let started = Instant::now();
-        while !self.attempt(|_| StreamHandle::DEFAULT.is_idle())? {
-            if started.elapsed() > patience {
-                return Ok(false);
-            }
-            std::thread::sleep(Duration::from_micros(50));
-        }
-        Ok(true)
+        self.attempt(|gpu| {
+            gpu.watchdog.wait_until(|| Ok(started.elapsed() > patience))?;
+            StreamHandle::DEFAULT.is_idle()
+        })
     }
 
     fn memory(&self) -> MemoryAccess<'_> {
@@ -227,7 +254,7 @@ impl Device for Gpu {
             if StreamHandle::DEFAULT.is_idle()? {
                 gpu.allocator.release()?;
             }
-            driver::free_memory()
+            gpu.allocator.free_memory()
         })
     }
 

@@ -10,7 +10,9 @@ use std::path::PathBuf;
 use warpbook_context::{Binding, LoadedModule, Result};
 use warpbook_model::validation::{KernelNeeds, Registers};
 use warpbook_model::{CompiledKernel, DeviceAddress, DeviceError, KernelId, ModuleId};
+use warpbook_ptx::KernelOutline;
 
+#[derive(Default)]
 struct Master {
     bytes: u64,
     version: u64,
@@ -25,6 +27,8 @@ struct ConstantCopy {
 struct GpuModule {
     handle: ModuleHandle,
     constants: Vec<ConstantCopy>,
+    /// A cubin has none.
+    kernels: Vec<KernelOutline>,
 }
 
 pub struct Modules {
@@ -52,9 +56,11 @@ impl Modules {
             } else {
                 StreamHandle::DEFAULT.set_bytes(*address, 0, declared.bytes)?;
             }
-            if declared.constant {
-                self.masters.insert(*address, Master { bytes: declared.bytes, version: 0 });
-            }
+        }
+        for Binding { declared, address, .. } in
+            module.bindings.iter().filter(|bound| bound.declared.constant)
+        {
+            self.masters.entry(*address).or_default().bytes = declared.bytes;
         }
         let constants = module.bindings.iter().filter(|bound| bound.declared.constant).map(|bound| {
             Ok(ConstantCopy {
@@ -63,8 +69,8 @@ impl Modules {
                 version: None,
             })
         });
-        self.loaded
-            .insert(module.source.id, GpuModule { handle, constants: constants.collect::<Result<_>>()? });
+        let (constants, kernels) = (constants.collect::<Result<_>>()?, module.outline.kernels.clone());
+        self.loaded.insert(module.source.id, GpuModule { handle, constants, kernels });
         Ok(())
     }
 
@@ -90,7 +96,11 @@ impl Modules {
 
     pub fn prepare(&mut self, kernel: &CompiledKernel) -> Result<KernelNeeds> {
         let module = self.loaded.get(&kernel.module.id).ok_or(DeviceError::UnknownKernel)?;
-        let function = module.handle.function(&kernel.entry)?;
+        let sizes = match module.kernels.iter().find(|outline| outline.entry == kernel.entry) {
+            Some(outline) => outline.parameters.iter().map(|slot| slot.size() as usize).collect(),
+            None => kernel.parameters.iter().map(|parameter| parameter.data_type.size() as usize).collect(),
+        };
+        let function = module.handle.function(&kernel.entry, sizes)?;
         let static_shared_bytes =
             function.attribute(FunctionAttribute::CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES)?.into();
         let registers = Registers {

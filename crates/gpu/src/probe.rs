@@ -1,21 +1,38 @@
 //! Finds a card that can run what the toolkit compiles, or says why there is none.
 
 use crate::driver::{self, Card};
+use crate::memory::Allocator;
 use warpbook_context::Result;
 use warpbook_model::device::{Attribute, Properties, Version};
 use warpbook_model::error::NoGpu;
 use warpbook_model::{DeviceError, ErrorCode};
 
-/// The first driver with every call that is made here.
-const OLDEST_DRIVER: Version = (12, 8);
-const OLDEST_CARD: Version = (7, 5);
+/// The oldest that the set-up has compilers for.
+const OLDEST_DRIVER: Version = (12, 2);
+const OLDEST_CARD: Version = (5, 0);
+const OLDEST_CARD_FOR_CUDA_13: Version = (7, 5);
 const COMPUTE_PROHIBITED: u32 = 2;
 
+/// What this GPU cannot do that others can.
+pub struct Restrictions {
+    /// It drives a display, and so ends a kernel that runs for some seconds.
+    pub has_watchdog: bool,
+    /// The host may not use managed memory while a kernel runs.
+    pub limits_managed_memory: bool,
+    /// Its memory cannot be kept over a restart.
+    pub loses_memory: bool,
+}
+
 /// Describes the GPU that would be used. Only a context shows whether it is busy, so this makes and destroys one.
-pub fn probe(toolkit_version: Option<Version>) -> Result<Properties> {
+pub fn probe(toolkit_version: Option<Version>) -> Result<(Properties, Restrictions)> {
     let (card, properties) = find(toolkit_version)?;
-    card.enter().and_then(|()| card.leave()).map_err(refused)?;
-    Ok(properties)
+    card.enter().map_err(refused)?;
+    let restrictions = Restrictions {
+        has_watchdog: card.attribute(Attribute::KernelExecTimeout)? != 0,
+        limits_managed_memory: card.attribute(Attribute::ConcurrentManagedAccess)? == 0,
+        loses_memory: Allocator::lasting(card).save().is_none(),
+    };
+    card.leave().map(|()| (properties, restrictions))
 }
 
 /// Whether [`Gpu::open`](crate::Gpu::open) would succeed.
@@ -43,7 +60,7 @@ pub fn find(toolkit_version: Option<Version>) -> Result<(Card, Properties)> {
         Ok((card, properties, card.attribute(Attribute::ComputeMode)?))
     };
     let (card, properties, mode) = Card::first().and_then(describe).map_err(refused)?;
-    check_card(&properties.name, properties.compute_capability)?;
+    check_card(&properties.name, properties.compute_capability, toolkit_version)?;
     if mode == COMPUTE_PROHIBITED {
         return Err(DeviceError::NoGpu(NoGpu::Prohibited { name: properties.name }));
     }
@@ -52,20 +69,19 @@ pub fn find(toolkit_version: Option<Version>) -> Result<(Card, Properties)> {
 
 fn check_driver(driver: Option<Version>, toolkit: Option<Version>) -> Result<Version> {
     let has = driver.ok_or(DeviceError::NoGpu(NoGpu::NoDriver))?;
-    let needed = toolkit.unwrap_or_default().max(OLDEST_DRIVER);
+    let for_toolkit = has >= OLDEST_DRIVER;
+    let needed = toolkit.filter(|_| for_toolkit).unwrap_or(OLDEST_DRIVER);
     if has < needed {
-        return Err(DeviceError::NoGpu(NoGpu::OldDriver {
-            has,
-            needed,
-            for_toolkit: toolkit == Some(needed),
-        }));
+        return Err(DeviceError::NoGpu(NoGpu::OldDriver { has, needed, for_toolkit }));
     }
     Ok(has)
 }
 
-fn check_card(name: &str, has: Version) -> Result<()> {
-    if has < OLDEST_CARD {
-        return Err(DeviceError::NoGpu(NoGpu::OldCard { name: name.into(), has, needed: OLDEST_CARD }));
+fn check_card(name: &str, has: Version, toolkit: Option<Version>) -> Result<()> {
+    let for_toolkit = has >= OLDEST_CARD && toolkit >= Some((13, 0));
+    let needed = if for_toolkit { OLDEST_CARD_FOR_CUDA_13 } else { OLDEST_CARD };
+    if has < needed {
+        return Err(DeviceError::NoGpu(NoGpu::OldCard { name: name.into(), has, needed, for_toolkit }));
     }
     Ok(())
 }
@@ -80,8 +96,9 @@ mod tests {
         let obstacles = [
             check_driver(None, Some((13, 0))).err(),
             check_driver(Some((12, 4)), Some((13, 0))).err(),
-            check_driver(Some((12, 4)), None).err(),
-            check_card("Tesla V100", (7, 0)).err(),
+            check_driver(Some((11, 8)), Some((13, 0))).err(),
+            check_card("Tesla V100", (7, 0), Some((13, 0))).err(),
+            check_card("Tesla K80", (3, 7), Some((13, 0))).err(),
             Some(refused(DeviceError::Driver(ErrorCode::DEVICES_UNAVAILABLE, String::new()))),
             Some(refused(DeviceError::Driver(ErrorCode::MEMORY_ALLOCATION, String::new()))),
         ];
@@ -93,6 +110,8 @@ mod tests {
     #[test]
     fn the_oldest_supported_driver_and_card_pass() {
         assert!(check_driver(Some((13, 0)), Some((13, 0))).is_ok());
-        assert!(check_card("Tesla T4", (7, 5)).is_ok());
+        assert!(check_driver(Some((12, 2)), Some((12, 2))).is_ok());
+        assert!(check_card("Tesla T4", (7, 5), Some((13, 0))).is_ok());
+        assert!(check_card("GeForce GTX 750", (5, 0), Some((12, 9))).is_ok());
     }
 }

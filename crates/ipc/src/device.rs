@@ -96,6 +96,8 @@ pub enum Reply {
     Encoded(crate::cell::Encoded),
     /// The request, or an earlier one with no reply, failed. The device is still good.
     Failed(Failure),
+    /// As `Failed`, and the GPU is being restarted. Memory, streams and events stay, and kernels must be loaded again.
+    Restarting(Failure),
     /// The device cannot be used again. The worker ends after this reply.
     Poisoned(Failure),
 }

@@ -19,7 +19,9 @@ const HEADER: usize = 4096;
 const RING: usize = 8 << 20;
 /// Bulk data moves in pieces of this size, so that both sides copy at once.
 const PIECE: usize = 1 << 20;
-const SPIN: Duration = Duration::from_micros(200);
+/// A wait spins, then offers its core to the other side, which may have no other, and then sleeps.
+const SPIN: Duration = Duration::from_micros(30);
+const YIELD: Duration = Duration::from_micros(200);
 const LONGEST_SLEEP: futex::Timespec = futex::Timespec { tv_sec: 0, tv_nsec: 20_000_000 };
 
 /// Bytes written or read so far, modulo 2^32, on a cache line of its own.
@@ -100,6 +102,7 @@ impl Drop for Owner {
 pub struct Link {
     memory: Memory,
     outgoing: usize,
+    spin: Duration,
     give_up: fn(Duration) -> bool,
     hurry: fn() -> bool,
 }
@@ -110,7 +113,15 @@ impl Link {
         if memory.0.len() != HEADER + 2 * RING {
             return Err(io::Error::new(io::ErrorKind::InvalidData, "not a link to a device worker"));
         }
-        Ok(Self { memory, outgoing: usize::from(side == Side::Worker), give_up: |_| false, hurry: || false })
+        let has_one_core = std::thread::available_parallelism().is_ok_and(|cores| cores.get() == 1);
+        let spin = if has_one_core { Duration::ZERO } else { SPIN };
+        Ok(Self {
+            memory,
+            outgoing: usize::from(side == Side::Worker),
+            spin,
+            give_up: |_| false,
+            hurry: || false,
+        })
     }
 
     /// `give_up` is asked, with the time waited, every few milliseconds of a wait; true ends it with `TimedOut`.
@@ -162,8 +173,12 @@ impl Link {
                 return Err(io::ErrorKind::BrokenPipe.into());
             }
             let waited = since.get_or_insert_with(Instant::now).elapsed();
-            if waited < SPIN {
-                std::hint::spin_loop();
+            if waited < YIELD {
+                if waited < self.spin {
+                    std::hint::spin_loop()
+                } else {
+                    std::thread::yield_now()
+                }
                 continue;
             }
             if (self.hurry)() {

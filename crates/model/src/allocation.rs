@@ -1,8 +1,9 @@
 //! A live or freed range of device memory.
 
 use crate::{DataType, DeviceAddress};
+use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Allocation {
     pub address: DeviceAddress,
     pub bytes: u64,

@@ -1,6 +1,6 @@
 //! A device, its settings, and what it reports.
 
-use crate::{Dim3, Failure, Finding};
+use crate::{Dim3, Failure, Finding, Site};
 use serde::{Deserialize, Serialize};
 
 /// Which device a worker is to open.
@@ -57,6 +57,7 @@ pub enum Attribute {
     RegistersPerBlock = 12,
     ClockKhz = 13,
     Multiprocessors = 16,
+    KernelExecTimeout = 17,
     ComputeMode = 20,
     MemoryClockKhz = 36,
     MemoryBusBits = 37,
@@ -66,6 +67,7 @@ pub enum Attribute {
     CapabilityMinor = 76,
     SharedMemoryPerMultiprocessor = 81,
     PageableMemoryAccess = 88,
+    ConcurrentManagedAccess = 89,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -103,6 +105,25 @@ pub struct RunProgress {
     pub finished: bool,
 }
 
+/// The memory that unfinished work may have been writing when it was stopped.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct PartlyWritten {
+    /// Where each was allocated.
+    pub buffers: Vec<Site>,
+    pub variables: Vec<String>,
+}
+
+/// What a restart of the GPU could not keep.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct RestartLosses {
+    /// Whether a kernel may have had memory from `malloc`.
+    pub heap: bool,
+    /// Whether memory may hold the address of a device function.
+    pub function_pointers: bool,
+    /// These have their first values again, since those point into a module.
+    pub variables: Vec<String>,
+}
+
 /// From the worker to the kernel process, over a socket. `printf` output goes to the worker's standard output.
 /// Whatever a request causes is sent before its reply.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -118,7 +139,12 @@ pub enum Report {
     /// Something that the learner should know, and that is no bug.
     Note(String),
     Progress(RunProgress),
-    /// Sent before the reply of the same name.
+    /// A launch was interrupted, or the GPU is being restarted.
+    PartlyWritten(PartlyWritten),
+    /// The worker is starting again, with the GPU's memory. `Restarted` or `Poisoned` follows.
+    Restarting,
+    Restarted(RestartLosses),
+    /// The device's memory is lost, and the worker ends. It is sent before the reply of the same name.
     Poisoned(Failure),
 }
 

@@ -82,6 +82,8 @@ pub enum NoGpu {
         name: String,
         has: Version,
         needed: Version,
+        /// Whether an older toolkit would compile for it.
+        for_toolkit: bool,
     },
     Prohibited {
         name: String,
@@ -119,6 +121,8 @@ pub enum TrialError {
     NoDebugBuild(String),
     /// The traced launches can reach more than this many bytes.
     TooMuchToTrace(u64),
+    /// The worker that held the trace has started again.
+    TraceLost,
     /// A trace has no answer, for this reason.
     BadQuestion(String),
 }

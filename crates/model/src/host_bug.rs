@@ -307,6 +307,8 @@ pub enum CrashCause {
     DevicePointer,
     FreedMemory,
     PastAllocation,
+    /// The GPU shares managed memory with the host only while it is idle.
+    ManagedWhileBusy,
     NullPointer,
     StackOverflow,
     DivisionByZero,

@@ -1,6 +1,5 @@
 //! The link to the device worker, opened on first use and again after the device restarts.
 
-use crate::insight::trial;
 use crate::{error, interrupt, notebook};
 use std::collections::HashSet;
 use std::io;
@@ -14,8 +13,8 @@ use warpbook_model::command::{Command, StreamId, Submission, Wait};
 use warpbook_model::device::{Check, Properties};
 use warpbook_model::{ErrorCode, Failure, KernelId, Shape};
 
-/// How long an interrupted cell waits for the device before the device is restarted.
-const PATIENCE: Duration = Duration::from_millis(150);
+/// The worker stops interrupted work by itself, and keeps the memory. One that is stuck for this long is ended.
+const PATIENCE: Duration = Duration::from_millis(1500);
 
 struct State {
     open: Option<Connection>,
@@ -34,6 +33,8 @@ pub(crate) struct Connection {
     link: Link,
     broken: bool,
     used_in_cell: bool,
+    /// Set from a restart of the GPU until the next use. There is then no work to wait for.
+    is_restarting: bool,
     pub epoch: Epoch,
     pub properties: Properties,
     pub check: Check,
@@ -51,10 +52,22 @@ impl Connection {
         let mut link = Link::open(&link, Side::Cell).map_err(|error| {
             Failure::new(ErrorCode::OPERATING_SYSTEM, format!("the device worker cannot be reached: {error}"))
         })?;
-        link.give_up_when(|waited| waited > PATIENCE && interrupt::is_requested() && !trial::is_stopping());
+        link.give_up_when(|waited| {
+            interrupt::age().is_some_and(|age| age > PATIENCE && waited > PATIENCE / 4)
+        });
         link.hurry_when(interrupt::is_requested);
         let (loaded, accepted) = Default::default();
-        Ok(Self { link, broken: false, used_in_cell: false, epoch, properties, check, loaded, accepted })
+        Ok(Self {
+            link,
+            broken: false,
+            used_in_cell: false,
+            is_restarting: false,
+            epoch,
+            properties,
+            check,
+            loaded,
+            accepted,
+        })
     }
 
     /// Works on the link. If that fails, this life of the device is over, and the failure says why.
@@ -76,6 +89,10 @@ impl Connection {
     pub fn reply(&mut self) -> Result<Reply, Failure> {
         match self.transfer(wire::receive)? {
             Reply::Failed(failure) => Err(failure),
+            Reply::Restarting(failure) => {
+                (self.is_restarting, self.loaded, self.accepted) = (true, HashSet::new(), HashSet::new());
+                Err(failure)
+            }
             Reply::Poisoned(failure) => {
                 self.broken = true;
                 Err(failure)
@@ -145,6 +162,7 @@ pub(crate) fn with<T>(work: impl FnOnce(&mut Connection) -> Result<T, Failure>) 
     if !std::mem::replace(&mut connection.used_in_cell, true) {
         connection.post(&Request::BeginCell(check))?;
     }
+    connection.is_restarting = false;
     work(connection)
 }
 
@@ -169,7 +187,7 @@ pub(crate) fn begin_cell(check: Check, epoch: Option<Epoch>) {
 
 /// Waits for whatever the cell left running.
 pub(crate) fn end_cell() -> Result<(), Failure> {
-    match state().open.as_mut().filter(|open| open.used_in_cell && !open.broken) {
+    match state().open.as_mut().filter(|open| open.used_in_cell && !open.broken && !open.is_restarting) {
         Some(connection) => connection.wait(Wait::Device),
         None => Ok(()),
     }

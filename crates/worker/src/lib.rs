@@ -1,15 +1,18 @@
 //! The process that owns the device for a notebook's cells: the prelude's front end to the context.
 //!
-//! A worker lives as long as its device does. It has no reset and no way to cancel: it is ended, and another is
-//! started.
+//! A worker lives as long as its device does. It has no reset: it is ended, and another is started. A GPU that has
+//! faulted, or whose kernel must be stopped, makes it [start again](restart) in place.
 
 mod client;
+mod restart;
 mod server;
 mod traces;
 
 pub use client::Assembler;
+pub use warpbook_gpu::Restrictions;
 
 use client::KernelProcess;
+use restart::Handover;
 use std::io;
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
@@ -38,33 +41,40 @@ pub struct Options {
 /// It takes over the process: `printf` output goes to standard output, and a GPU redirects standard error.
 pub fn serve(options: Options) -> io::Result<()> {
     let (link, mut reports) = (Link::open(&options.link, Side::Worker)?, options.reports.try_clone()?);
-    let opened =
-        Settings::from_environment().and_then(|settings| Ok((open(&options, settings, &link)?, settings)));
-    match opened {
-        Ok(((device, no_gpu), settings)) => {
-            wire::send(&mut reports, &Report::Ready { properties: device.properties().clone(), no_gpu })?;
-            let client = KernelProcess {
-                link: Link::open(&options.link, Side::Worker)?,
-                reports: options.reports,
-                assembler: options.assembler,
-            };
-            server::run(link, reports, Context::new(device, settings, Box::new(client)))
+    let handover = Handover::take()?;
+    let choice = if handover.is_some() { Choice::Gpu } else { options.choice };
+    let opened = Settings::from_environment()
+        .and_then(|settings| Ok((open(&options, choice, settings, &link)?, settings)));
+    let ((device, no_gpu), settings) = match opened {
+        Ok(opened) => opened,
+        Err(error) => {
+            let report = if handover.is_some() { Report::Poisoned } else { Report::Unavailable };
+            return wire::send(&mut reports, &report(failure(&error, Language::Rust)));
         }
-        Err(error) => wire::send(&mut reports, &Report::Unavailable(failure(&error, Language::Rust))),
-    }
+    };
+    wire::send(&mut reports, &Report::Ready { properties: device.properties().clone(), no_gpu })?;
+    let client = KernelProcess {
+        link: Link::open(&options.link, Side::Worker)?,
+        reports: options.reports,
+        assembler: options.assembler,
+    };
+    server::run(link, reports, Context::new(device, settings, Box::new(client)), handover)
 }
 
 /// The device, and why an automatic choice fell to the simulator.
 fn open(
     options: &Options,
+    choice: Choice,
     settings: Settings,
     link: &Link,
 ) -> Result<(Box<dyn Device>, Option<String>), DeviceError> {
     let (toolkit_version, device_runtime) = (options.toolkit_version, options.device_runtime.clone());
-    let no_gpu = match options.choice {
+    let no_gpu = match choice {
         Choice::Simulator => None,
-        choice => {
-            match Gpu::open(GpuOptions { settings, toolkit_version, device_runtime, staging: link.mapping() })
+        _ => {
+            let (flags, staging) = (Link::open(&options.link, Side::Worker)?, link.mapping());
+            let is_interrupted = Box::new(move || flags.is_hurried());
+            match Gpu::open(GpuOptions { settings, toolkit_version, device_runtime, staging, is_interrupted })
             {
                 Ok(gpu) => return Ok((Box::new(gpu), None)),
                 Err(DeviceError::NoGpu(reason)) if choice == Choice::Automatic => {
@@ -78,7 +88,7 @@ fn open(
 }
 
 /// Describes the GPU that a worker would use, or says why none can be used.
-pub fn probe_gpu(toolkit_version: Option<Version>) -> Result<Properties, Failure> {
+pub fn probe_gpu(toolkit_version: Option<Version>) -> Result<(Properties, Restrictions), Failure> {
     warpbook_gpu::probe(toolkit_version).map_err(|error| failure(&error, Language::Rust))
 }
 

@@ -1,20 +1,28 @@
 //! Reads requests from the link and answers them, as `warpbook_ipc::device` lays down.
 
 use crate::client::MutedOutput;
+use crate::restart::Handover;
+use std::any::Any;
 use std::io;
 use std::os::unix::net::UnixStream;
 use warpbook_context::{Context, Result, StreamOptions};
 use warpbook_explain::{Language, failure};
+use warpbook_gpu::Gpu;
 use warpbook_ipc::device::{Reply, Request};
 use warpbook_ipc::link::Link;
 use warpbook_ipc::wire;
-use warpbook_model::DeviceError;
 use warpbook_model::command::{Command, Submission};
 use warpbook_model::device::Report;
 use warpbook_model::trial::Measurement;
+use warpbook_model::{DeviceError, Failure};
 
-pub fn run(link: Link, reports: UnixStream, context: Context) -> io::Result<()> {
-    let mut server = Server { context, link, reports, owed: None, muted: None, has_ended: false };
+const NO_LASTING_MEMORY: &str = "The GPU's memory cannot be kept over a restart here: the driver lacks the means, or \
+    WARPBOOK_PLAIN_ALLOCATIONS is set.";
+
+pub fn run(link: Link, reports: UnixStream, context: Context, handover: Option<Handover>) -> io::Result<()> {
+    let (owed, muted, put_off) = Default::default();
+    let mut server = Server { context, link, reports, owed, muted, put_off, has_ended: false };
+    handover.map_or(Ok(()), |handover| server.take_over(handover))?;
     while !server.has_ended {
         match wire::receive(&mut server.link).and_then(|request| server.serve(request)) {
             Err(error) if error.kind() == io::ErrorKind::BrokenPipe => break,
@@ -46,6 +54,8 @@ struct Server {
     owed: Option<DeviceError>,
     /// Present during a trial.
     muted: Option<MutedOutput>,
+    /// Requests that are never skipped, and that wait for the GPU to be restarted.
+    put_off: Vec<Request>,
     has_ended: bool,
 }
 
@@ -58,15 +68,14 @@ impl Server {
                 self.attempt(|context| start(context, &submission).and_then(|()| context.finish()));
                 Ok(())
             }
-            Request::BeginCell(check) => {
-                self.context.begin_run(check);
-                self.obey(Context::close_timeline)?;
-                self.end_trial()
+            Request::BeginCell(_)
+            | Request::EndTrial
+            | Request::CloseTimeline
+            | Request::Free(_)
+            | Request::Destroy(_) => {
+                self.obey(request);
+                Ok(())
             }
-            Request::EndTrial => self.end_trial(),
-            Request::CloseTimeline => self.obey(Context::close_timeline),
-            Request::Free(address) => self.obey(|context| context.free(address, Default::default())),
-            Request::Destroy(handle) => self.obey(|context| context.destroy(handle)),
 
             Request::Allocate { bytes, element, site } => {
                 self.answer(|context| context.allocate(bytes, element, site).map(Reply::Address))
@@ -97,7 +106,6 @@ impl Server {
             Request::ReadTimeline => self.answer(|context| context.read_timeline().map(Reply::Timeline)),
             Request::KeepTrace => self.answer(|context| context.keep_trace().map(Reply::Trace)),
             Request::AskTrace(id, question) => {
-                self.link.stop_hurrying();
                 self.answer(|context| crate::traces::answer(context, id, question))
             }
             Request::ForgetTrace(id) => {
@@ -105,7 +113,6 @@ impl Server {
                 Ok(())
             }
             Request::BeginTrial(purpose) => {
-                self.link.stop_hurrying();
                 if self.attempt(|context| context.begin_trial(purpose)).is_some() {
                     self.muted = Some(MutedOutput::new()?);
                 }
@@ -114,19 +121,39 @@ impl Server {
         }
     }
 
+    fn is_lost(&self) -> bool {
+        matches!(self.owed, Some(DeviceError::Lost { .. }))
+    }
+
     /// The trial's last wait flushes what its kernels printed, so the output stays muted until after it.
-    fn end_trial(&mut self) -> io::Result<()> {
-        self.obey(Context::end_trial).inspect(|()| self.muted = None)
+    fn end_trial(&mut self) -> Result<()> {
+        self.context.end_trial().inspect(|()| self.muted = None)
     }
 
     /// Carries out a request that has no reply, and is never skipped.
-    fn obey(&mut self, action: impl FnOnce(&mut Context) -> Result<()>) -> io::Result<()> {
-        if !matches!(self.owed, Some(DeviceError::Lost { .. }))
-            && let Err(error) = action(&mut self.context)
-        {
-            self.owe(error);
+    fn obey(&mut self, request: Request) {
+        if self.is_lost() {
+            return self.put_off.push(request);
         }
-        Ok(())
+        let result = match request {
+            Request::BeginCell(check) => {
+                self.link.stop_hurrying();
+                self.context.begin_run(check);
+                self.context.close_timeline().and(self.end_trial())
+            }
+            Request::EndTrial => self.end_trial(),
+            Request::CloseTimeline => self.context.close_timeline(),
+            Request::Free(address) => self.context.free(address, Default::default()),
+            Request::Destroy(handle) => self.context.destroy(handle),
+            _ => Ok(()),
+        };
+        if let Err(error) = result {
+            self.owe(error);
+            // The trial has yet to be undone.
+            if self.is_lost() && request == Request::EndTrial {
+                self.put_off.push(request);
+            }
+        }
     }
 
     /// Carries out a request that has a reply, unless an error is owed.
@@ -157,12 +184,51 @@ impl Server {
         let Some(error) = self.owed.take() else { return wire::send(&mut self.link, &success) };
         self.link.set_alarm(false);
         let failure = failure(&error, Language::Rust);
-        self.has_ended = matches!(error, DeviceError::Lost { .. });
-        if !self.has_ended {
-            return wire::send(&mut self.link, &Reply::Failed(failure));
+        if matches!(error, DeviceError::Lost { .. }) {
+            return self.restart(error, failure);
         }
-        wire::send(&mut self.reports, &Report::Poisoned(failure.clone()))?;
-        wire::send(&mut self.link, &Reply::Poisoned(failure))
+        // A GPU finishes its launches, unless it is restarted.
+        if error == DeviceError::Interrupted && self.context.properties().is_simulator {
+            wire::send(&mut self.reports, &Report::PartlyWritten(self.context.take_partly_written()))?;
+        }
+        wire::send(&mut self.link, &Reply::Failed(failure))
+    }
+
+    fn gpu(&mut self) -> Option<&mut Gpu> {
+        (self.context.device() as &mut dyn Any).downcast_mut()
+    }
+
+    /// Replies that the GPU is lost. The worker then starts again if it can keep the memory, and ends otherwise.
+    fn restart(&mut self, cause: DeviceError, failure: Failure) -> io::Result<()> {
+        self.has_ended = true;
+        let Some(memory) = self.gpu().and_then(|gpu| gpu.save_memory()) else {
+            wire::send(&mut self.reports, &Report::Note(NO_LASTING_MEMORY.into()))?;
+            wire::send(&mut self.reports, &Report::Poisoned(failure.clone()))?;
+            return wire::send(&mut self.link, &Reply::Poisoned(failure));
+        };
+        wire::send(&mut self.reports, &Report::Restarting)?;
+        wire::send(&mut self.reports, &Report::PartlyWritten(self.context.take_partly_written()))?;
+        wire::send(&mut self.link, &Reply::Restarting(failure))?;
+        self.muted = None;
+        let (snapshot, put_off) = (self.context.take_snapshot(), std::mem::take(&mut self.put_off));
+        match (Handover { memory, snapshot, cause, put_off }).exec()? {}
+    }
+
+    /// Goes on from where the worker's last life ended.
+    fn take_over(&mut self, Handover { memory, snapshot, cause, put_off }: Handover) -> io::Result<()> {
+        // SAFETY: the last life left the memory's descriptors open, and only this knows of them.
+        let mapped = self.gpu().map_or(Ok(()), |gpu| unsafe { gpu.restore_memory(memory) });
+        let report = match mapped.and_then(|()| self.context.restore(snapshot, cause)) {
+            Ok(losses) => {
+                put_off.into_iter().for_each(|request| self.obey(request));
+                Report::Restarted(losses)
+            }
+            Err(error) => {
+                self.has_ended = true;
+                Report::Poisoned(failure(&error, Language::Rust))
+            }
+        };
+        wire::send(&mut self.reports, &report)
     }
 
     fn submit(&mut self, submission: &Submission) -> io::Result<()> {

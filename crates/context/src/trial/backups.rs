@@ -3,6 +3,7 @@
 use crate::allocations::{Allocations, may_hold_pointers};
 use crate::device::{Device, Result};
 use crate::{Context, LoadedKernel};
+use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 use warpbook_model::command::{Command, Launch, StreamId, Submission, addresses_in};
 use warpbook_model::error::TrialError;
@@ -18,6 +19,7 @@ fn copy(to: DeviceAddress, from: DeviceAddress, bytes: u64) -> Submission {
     }
 }
 
+#[derive(Serialize, Deserialize)]
 pub struct Backups {
     /// What the closure allocates has no earlier state to go back to.
     existing: BTreeSet<DeviceAddress>,

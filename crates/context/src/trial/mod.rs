@@ -15,6 +15,7 @@ use crate::{Context, LoadedKernel, RunMonitor};
 use backups::Backups;
 use rustc_hash::FxHashMap;
 use script::Script;
+use serde::{Deserialize, Serialize};
 use std::rc::Rc;
 pub(crate) use tally::Tally;
 use warpbook_estimate::{Load, StreamClock};
@@ -40,9 +41,18 @@ struct Waiting {
 }
 
 /// Something that the closure gives back, and that a launch may still need.
+#[derive(Serialize, Deserialize)]
 pub enum Release {
     Memory(DeviceAddress, Site),
     Handle(Handle),
+}
+
+/// What it takes to undo a trial that a restart of the device has cut short.
+#[derive(Serialize, Deserialize)]
+pub struct SuspendedTrial {
+    purpose: Purpose,
+    backups: Backups,
+    put_off: Vec<Release>,
 }
 
 pub struct Trial {
@@ -82,6 +92,10 @@ fn work(profile: &Profile) -> u64 {
 }
 
 impl Trial {
+    pub(crate) fn suspend(self) -> SuspendedTrial {
+        SuspendedTrial { purpose: self.purpose, backups: self.backups, put_off: self.put_off }
+    }
+
     /// Called before anything that could depend on the waiting launches.
     fn warn_of_sampling(&mut self) {
         for Waiting { kernel, .. } in self.waiting.iter().filter(|waiting| waiting.is_too_large) {
@@ -123,14 +137,18 @@ impl<D: Device + ?Sized> Context<D> {
         Ok(())
     }
 
+    /// Opens the trial again, as one that has failed with `error`.
+    pub(crate) fn resume_trial(&mut self, suspended: SuspendedTrial, error: DeviceError) -> Result<()> {
+        self.begin_trial(suspended.purpose)?;
+        if let Some(trial) = &mut self.trial {
+            (trial.backups, trial.put_off, trial.error) = (suspended.backups, suspended.put_off, Some(error));
+        }
+        Ok(())
+    }
+
     /// Returns whether a trial is open, and will do this when it ends.
     pub(crate) fn put_off(&mut self, release: Release) -> bool {
         self.trial.as_mut().map(|trial| trial.put_off.push(release)).is_some()
-    }
-
-    /// An interrupt here loses nothing.
-    fn stop_if_interrupted(&self) -> Result<()> {
-        if self.reporter.client.is_interrupted() { Err(DeviceError::Interrupted) } else { Ok(()) }
     }
 
     /// Calls `work` with the open trial. Meanwhile the context acts as if there were none.
@@ -284,8 +302,11 @@ impl<D: Device + ?Sized> Context<D> {
 
     /// Undoes what the trial did to memory. It does nothing if no trial is open.
     pub fn end_trial(&mut self) -> Result<()> {
+        // If this wait meets a fault, the trial stays open, and is undone after the restart.
+        if self.trial.is_some() {
+            self.wait(Wait::Device)?;
+        }
         let Some(trial) = self.trial.take() else { return Ok(()) };
-        self.wait(Wait::Device)?;
         trial.backups.restore(self)?;
         trial.put_off.into_iter().try_for_each(|release| match release {
             Release::Memory(address, site) => self.free(address, site),

@@ -288,6 +288,12 @@ pub fn crash(cause: CrashCause) -> (&'static str, &'static str) {
             "it went past the end of an allocation",
             "Check the index, and that the size was given in bytes: `n * sizeof(float)`, not `n`.",
         ),
+        CrashCause::ManagedWhileBusy => (
+            "it used managed memory while the GPU may still have been at work",
+            "Call `cudaDeviceSynchronize()` between a launch and the host's next use of any managed memory, \
+             even memory that the kernel does not touch. WSL, Windows and cards older than compute capability \
+             6.0 need that.",
+        ),
         CrashCause::NullPointer => (
             "it used a null or uninitialised pointer",
             "The pointer was never set, or its allocation failed and the result was not checked.",

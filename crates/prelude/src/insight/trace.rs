@@ -22,11 +22,9 @@ struct Recording {
 
 impl Recording {
     fn ask(&self, question: TraceQuestion) -> Result<Reply, Failure> {
-        trial::interruptibly(|| {
-            connection::with(|device| {
-                device.owns(self.epoch, "this trace")?;
-                device.ask(&Request::AskTrace(self.id, question))
-            })
+        connection::with(|device| {
+            device.owns(self.epoch, "this trace")?;
+            device.ask(&Request::AskTrace(self.id, question))
         })
     }
 

@@ -2,8 +2,7 @@
 
 use crate::error::attempt;
 use crate::{CudaError, connection, notebook};
-use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, Instant};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use warpbook_ipc::cell::Epoch;
 use warpbook_ipc::device::{Reply, Request};
 use warpbook_model::trial::{Labelled, Purpose};
@@ -29,32 +28,10 @@ impl<T> Launched for Result<T, CudaError> {
     }
 }
 
-/// How long the worker may take to drop an interrupted trial, before the device is restarted instead.
-const GRACE: Duration = Duration::from_secs(1);
-
-#[derive(Clone, Copy, PartialEq)]
-enum State {
-    Closed,
-    Open,
-    Interrupted(Instant),
-}
-
-fn state() -> MutexGuard<'static, State> {
-    static STATE: Mutex<State> = Mutex::new(State::Closed);
-    STATE.lock().unwrap_or_else(PoisonError::into_inner)
-}
+static IS_OPEN: AtomicBool = AtomicBool::new(false);
 
 pub(crate) fn is_open() -> bool {
-    *state() != State::Closed
-}
-
-/// Asked once the cell is interrupted: whether the worker may yet stop by itself, which loses nothing.
-pub(crate) fn is_stopping() -> bool {
-    let mut state = state();
-    if *state == State::Open {
-        *state = State::Interrupted(Instant::now());
-    }
-    matches!(*state, State::Interrupted(when) if when.elapsed() < GRACE)
+    IS_OPEN.load(Relaxed)
 }
 
 /// A trial that is open on that life of the device.
@@ -62,17 +39,9 @@ struct Open(Epoch);
 
 impl Drop for Open {
     fn drop(&mut self) {
-        *state() = State::Closed;
+        IS_OPEN.store(false, Relaxed);
         connection::release(self.0, &Request::EndTrial);
     }
-}
-
-/// Makes a request that the worker drops by itself when the cell is interrupted, as it does a trial.
-pub(super) fn interruptibly<T>(ask: impl FnOnce() -> T) -> T {
-    let before = std::mem::replace(&mut *state(), State::Open);
-    let reply = ask();
-    *state() = before;
-    reply
 }
 
 /// Gives the worker's reply to `request`, which is made after the launches and before they are undone.
@@ -85,7 +54,7 @@ pub(super) fn run_and_ask<R: Launched>(
     let open = attempt(|| {
         connection::with(|device| device.ask(&Request::BeginTrial(purpose)).map(|_| device.epoch)).map(Open)
     })?;
-    *state() = State::Open;
+    IS_OPEN.store(true, Relaxed);
     launches().into_result()?;
     attempt(|| {
         connection::with(|device| {

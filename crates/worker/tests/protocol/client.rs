@@ -106,10 +106,10 @@ pub fn failed(reply: Reply) -> Failure {
     failure
 }
 
-/// What a fault in the real run gives: a GPU is lost, and the simulator is not.
+/// What a fault in the real run gives: a GPU is restarted, and the simulator is not.
 pub fn faulted(reply: Reply) -> Failure {
     match (reply, on_gpu()) {
-        (Reply::Poisoned(failure), true) | (Reply::Failed(failure), false) => failure,
+        (Reply::Restarting(failure), true) | (Reply::Failed(failure), false) => failure,
         (reply, _) => panic!("expected a fault, but got {reply:?}"),
     }
 }

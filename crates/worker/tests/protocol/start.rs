@@ -33,9 +33,9 @@ fn the_probe_agrees_with_the_worker() {
     let client = Client::with_environment(&[("WARPBOOK_DEVICE", "gpu")]);
     let probed = warpbook_worker::probe_gpu(Some((13, 0)));
     let expected =
-        probed.map_or_else(Report::Unavailable, |properties| Report::Ready { properties, no_gpu: None });
+        probed.map_or_else(Report::Unavailable, |(properties, _)| Report::Ready { properties, no_gpu: None });
     assert_eq!(client.first_report, expected);
-    assert_eq!(warpbook_worker::probe_gpu(Some((99, 0))).unwrap_err().code, ErrorCode::INSUFFICIENT_DRIVER);
+    assert_eq!(warpbook_worker::probe_gpu(Some((99, 0))).err().unwrap().code, ErrorCode::INSUFFICIENT_DRIVER);
 }
 
 #[test]

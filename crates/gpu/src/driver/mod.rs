@@ -3,6 +3,8 @@
 //! A handle is made only by the driver, and is given back to it only when it is dropped. Device addresses are
 //! plain numbers: a wrong one is an error from the driver, and cannot touch this process's memory.
 
+pub mod mapping;
+
 use cudarc::driver::result::{self, DriverError};
 use cudarc::driver::sys::{self, CUjit_option, CUjitInputType, CUresult};
 use std::ffi::{CStr, CString, c_void};
@@ -229,9 +231,15 @@ impl EventHandle {
     }
 
     pub fn milliseconds_until(&self, end: &Self) -> Result<f32> {
+        type ElapsedTime = unsafe extern "C" fn(*mut f32, sys::CUevent, sys::CUevent) -> CUresult;
         let mut milliseconds = 0.0;
-        // SAFETY: both handles are alive.
-        check(unsafe { sys::cuEventElapsedTime_v2(&mut milliseconds, self.0, end.0) })?;
+        // SAFETY: that is the function's type in cuda.h, and both handles are alive. The form that cudarc calls
+        // came with CUDA 12.8.
+        check(unsafe {
+            let elapsed = sys::culib().get::<ElapsedTime>(b"cuEventElapsedTime");
+            elapsed
+                .map_or(CUresult::CUDA_ERROR_NOT_FOUND, |elapsed| elapsed(&mut milliseconds, self.0, end.0))
+        })?;
         Ok(milliseconds)
     }
 }
@@ -321,15 +329,11 @@ impl ModuleHandle {
         linked.map(|()| Self(module)).map_err(|failure| assembler.explain(failure))
     }
 
-    pub fn function(self, name: &str) -> Result<FunctionHandle> {
+    /// `parameter_sizes` must come from the module's own code. The driver tells them only from CUDA 12.4 on.
+    pub fn function(self, name: &str, parameter_sizes: Vec<usize>) -> Result<FunctionHandle> {
         // SAFETY: the module is loaded.
         let handle = unsafe { result::module::get_function(self.0, c_string(name)?) }.map_err(failure)?;
-        let size_of = |index| {
-            let mut size = 0;
-            // SAFETY: the handle came from the driver, which refuses an index past the last parameter.
-            check(unsafe { sys::cuFuncGetParamInfo(handle, index, &mut 0, &mut size) }).ok().map(|()| size)
-        };
-        Ok(FunctionHandle { handle, parameter_sizes: (0..).map_while(size_of).collect() })
+        Ok(FunctionHandle { handle, parameter_sizes })
     }
 
     /// The address of the module's own copy of a variable.
