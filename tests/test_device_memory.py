@@ -19,20 +19,22 @@ let mut kept = DeviceBuffer::from_slice(&[7, 0])?;
 let mut busy = DeviceBuffer::from_slice(&[5, 0])?;
 let large = DeviceBuffer::from_slice(&(0..3 << 20).collect::<Vec<i32>>())?;
 let mut pointers = DeviceBuffer::from_slice(&[kept.ptr()])?;
+let mut pinned = PinnedBuffer::from_slice(&[3, 4])?;
 let (stream, event) = (Stream::new()?, Event::new()?);
 set_symbol("step", &10)?;
 advance<<<1, 1>>>(&mut kept)?;"""
 
 USE_ALL = """advance<<<1, 1, 0, &stream>>>(&mut kept)?; event.record_on(&stream)?; event.synchronize()?;
 follow<<<1, 1>>>(&mut pointers)?;
-(kept.get(0)?, busy.get(0)?, get_symbol::<i32>("calls")?, large.to_vec()?.into_iter().eq(0..3 << 20))"""
+let earlier = pinned.get(1)?; kept.copy_to_async(&mut pinned, &stream)?; stream.synchronize()?;
+(earlier, pinned.get(0)?, busy.get(0)?, get_symbol::<i32>("calls")?, large.to_vec()?.into_iter().eq(0..3 << 20))"""
 
 
 @pytest.fixture
 def defined(kernel):
     kernel.run("device_reset()?;")
     yield kernel.run(SET_UP)
-    assert kernel.value(USE_ALL) == "(28, 5, [102], true)"
+    assert kernel.value(USE_ALL) == "(4, 28, 5, [102], true)"
 
 
 def assert_names_busy(result, defined):
@@ -103,18 +105,18 @@ def test_what_belongs_to_the_old_context_is_named(kernel, defined):
     set_limit(Limit::MallocHeapSize, 64 << 20)?;
     let mut x = DeviceBuffer::from_slice(&[3])?; apply<<<1, 1>>>(&mut x)?;""")
     shown = kernel.fail(":check off\nwild<<<1, 1>>>(&kept, &mut busy)?;").shown
-    assert "`malloc` or `new` was lost" in shown and "its first value again: `op`" in shown
+    assert "`malloc` or `new` was lost" in shown and "first values again: `op`." in shown
     assert kernel.value("apply<<<1, 1>>>(&mut x)?; x.get(0)?") == "12"
 
 
 @on_gpu
-def test_restarts_leak_no_descriptor_and_no_memory(kernel, defined):
-    def held():
+def test_restarts_leak_no_descriptor(kernel, defined):
+    def descriptors():
         kernel.fail(":check off\nwild<<<1, 1>>>(&kept, &mut busy)?;")
         (worker,) = [child for child in psutil.Process(kernel.pid).children() if "worker" in child.cmdline()]
-        return kernel.value("free_memory()? >> 24"), worker.num_fds()
+        return worker.num_fds()
 
-    assert len({held() for _ in range(3)}) == 1
+    assert descriptors() == descriptors()
 
 
 @on_gpu

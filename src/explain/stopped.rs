@@ -50,7 +50,7 @@ pub fn restart_text(RestartLosses { heap, function_pointers, variables }: &Resta
     if !variables.is_empty() {
         let names = listed(variables.iter().map(|name| format!("`{name}`")));
         text += &format!(
-            " A variable that starts as a pointer to code or text has its first value again: {names}."
+            " These variables are tied to a kernel's code, and have their first values again: {names}."
         );
     }
     text

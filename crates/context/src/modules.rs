@@ -82,6 +82,23 @@ impl LoadedModule {
         self.outline.variables.len() > self.bindings.iter().filter(|bound| !bound.declared.constant).count()
     }
 
+    /// The names of the learner's variables that it does not share. The headers' own take one byte, or are tables.
+    fn private_variables(&self) -> impl Iterator<Item = String> {
+        const NOT_THE_LEARNERS: [&str; 5] = ["$", "__", "_ZT", "precalc_", "mrg32k3a"];
+        let is_private = |it: &&VariableOutline| {
+            let is_learners =
+                it.bytes > 1 && !NOT_THE_LEARNERS.iter().any(|start| it.symbol.starts_with(start));
+            is_learners
+                && !it.constant
+                && self.bindings.iter().all(|bound| bound.declared.symbol != it.symbol)
+        };
+        self.outline
+            .variables
+            .iter()
+            .filter(is_private)
+            .map(|it| warpbook_ptx::debug::kernel_name(&it.symbol))
+    }
+
     /// How much PTX the next call of `debug_program` has to decode.
     pub(crate) fn undecoded_bytes(&self) -> usize {
         self.source.debug_ptx.as_ref().filter(|_| self.debug_program.get().is_none()).map_or(0, String::len)
@@ -190,7 +207,9 @@ impl Modules {
     pub(crate) fn unload(self) -> (VariableTable, RestartLosses) {
         let any = |has: fn(&Outline) -> bool| self.modules.values().any(|module| has(&module.outline));
         let (heap, function_pointers) = (any(|it| it.uses_heap), any(|it| it.has_function_pointers));
-        let (mut table, mut variables) = (self.variables, Vec::new());
+        let mut variables: Vec<_> =
+            self.modules.values().flat_map(|module| module.private_variables()).collect();
+        let mut table = self.variables;
         for (name, definitions) in &mut table.stored {
             for storage in definitions.extract_if(.., |storage| storage.points_into_module) {
                 table.placed.insert((name.clone(), storage.definition), storage.address);

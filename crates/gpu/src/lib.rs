@@ -4,7 +4,6 @@ mod assertions;
 mod driver;
 mod memory;
 mod modules;
-mod pinned;
 mod probe;
 mod watchdog;
 
@@ -50,7 +49,6 @@ pub struct Gpu {
     /// The staging memory, until it is pinned.
     unpinned: Option<(*mut u8, usize)>,
     allocator: Allocator,
-    pinned: pinned::PinnedMemory,
     /// Set until the first work, at which the allocator gets memory that can be saved.
     wants_lasting_memory: bool,
     modules: Modules,
@@ -72,7 +70,6 @@ impl Gpu {
             stderr: OnceCell::new(),
             unpinned: Some(staging),
             allocator: Allocator::default(),
-            pinned: Default::default(),
             wants_lasting_memory: !settings.plain_allocations,
             modules: Modules::new(device_runtime),
             streams: FxHashMap::from_iter([(StreamId::DEFAULT, StreamHandle::DEFAULT)]),
@@ -238,13 +235,14 @@ impl Device for Gpu {
     }
 
     fn allocate_pinned(&mut self, bytes: u64, _element: &DataType) -> Result<DeviceAddress> {
-        self.attempt_when_idle(|gpu| gpu.pinned.allocate(bytes))
+        self.attempt_when_idle(|gpu| gpu.allocator.pinned.allocate(bytes))
     }
 
     fn free(&mut self, address: DeviceAddress, bytes: u64) -> Result<()> {
-        if self.pinned.has(address) {
-            return self
-                .attempt_when_idle(|gpu| driver::synchronize().and_then(|()| gpu.pinned.free(address)));
+        if self.allocator.pinned.has(address) {
+            return self.attempt_when_idle(|gpu| {
+                driver::synchronize().and_then(|()| gpu.allocator.pinned.free(address))
+            });
         }
         if self.allocator.hold(address, bytes) { self.attempt(Self::release_freed) } else { Ok(()) }
     }
@@ -286,7 +284,7 @@ impl Device for Gpu {
 
     fn submit(&mut self, stream: StreamId, work: Work) -> Result<()> {
         if stream == StreamId::HOST {
-            self.pinned.access(work)
+            self.allocator.pinned.access(work)
         } else {
             self.attempt(|gpu| gpu.carry_out(stream, work))
         }

@@ -120,7 +120,7 @@ pub struct RestartLosses {
     pub heap: bool,
     /// Whether memory may hold the address of a device function.
     pub function_pointers: bool,
-    /// These have their first values again, since those point into a module.
+    /// These have their first values again, since they are in a module or point into one.
     pub variables: Vec<String>,
 }
 

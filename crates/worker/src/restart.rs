@@ -7,6 +7,7 @@
 use rustix::fs::{MemfdFlags, memfd_create};
 use rustix::io::{FdFlags, fcntl_setfd};
 use serde::{Deserialize, Serialize};
+use std::collections::HashSet;
 use std::convert::Infallible;
 use std::fs::File;
 use std::io::{self, Seek};
@@ -36,12 +37,15 @@ impl Handover {
     pub fn exec(&self) -> io::Result<Infallible> {
         let mut file = File::from(memfd_create("warpbook-handover", MemfdFlags::empty())?);
         wire::send(&mut file, self).and_then(|()| file.rewind())?;
+        let kept: HashSet<RawFd> = self.memory.descriptors().chain([file.as_raw_fd()]).collect();
         for entry in std::fs::read_dir("/proc/self/fd")? {
             let Ok(number @ 3..) = entry?.file_name().to_string_lossy().parse::<RawFd>() else { continue };
-            let is_kept = number == file.as_raw_fd() || self.memory.descriptors().contains(&number);
             // SAFETY: only its flags are set. If one of the driver's threads has just closed it, that fails.
             let descriptor = unsafe { BorrowedFd::borrow_raw(number) };
-            let _ = fcntl_setfd(descriptor, if is_kept { FdFlags::empty() } else { FdFlags::CLOEXEC });
+            let _ = fcntl_setfd(
+                descriptor,
+                if kept.contains(&number) { FdFlags::empty() } else { FdFlags::CLOEXEC },
+            );
         }
         let mut arguments = std::env::args_os();
         // This is the same program even after an upgrade has replaced its file.

@@ -126,23 +126,16 @@ pub fn free(address: DeviceAddress) -> Result<()> {
     unsafe { result::free_sync(address.0) }.map_err(failure)
 }
 
-pub fn allocate_pinned(bytes: u64) -> Result<DeviceAddress> {
-    // SAFETY: the memory is new, and nothing reads it here.
-    unsafe { result::malloc_host(bytes as usize, 0) }
-        .map(|start| DeviceAddress(start as u64))
-        .map_err(failure)
-}
-
-pub fn free_pinned(address: DeviceAddress) -> Result<()> {
-    // SAFETY: the driver checks the address, and no reference to pinned memory is ever made.
-    unsafe { result::free_host(address.0 as _) }.map_err(failure)
-}
-
-/// Lets the card reach host memory without a copy in between. It is never undone, as that would wait for a
-/// kernel that may not end.
+/// Lets the card reach host memory without a copy in between.
 pub fn pin((start, length): (*mut u8, usize)) -> Result<()> {
     // SAFETY: the driver checks the range, and only locks its pages. Copies still go through slices.
     check(unsafe { sys::cuMemHostRegister_v2(start.cast(), length, 0) })
+}
+
+/// Undoes `pin`. The driver waits for the card first.
+pub fn unpin(start: *mut u8) -> Result<()> {
+    // SAFETY: the driver checks the address.
+    check(unsafe { sys::cuMemHostUnregister(start.cast()) })
 }
 
 pub struct StreamHandle(sys::CUstream);

@@ -1,9 +1,11 @@
 //! The GPU's allocations, placed so that a rehearsal can tell one from another.
 
+mod pinned;
 mod pool;
 mod ranges;
 
 use crate::driver::{self, Card, StreamHandle};
+use pinned::{PinnedMemory, SavedPinned};
 use pool::{Pool, SavedPool};
 use serde::{Deserialize, Serialize};
 use std::collections::VecDeque;
@@ -18,13 +20,14 @@ const QUARANTINE_LENGTH: usize = 256;
 #[derive(Serialize, Deserialize)]
 pub struct SavedMemory {
     pool: SavedPool,
+    pinned: Vec<SavedPinned>,
     quarantine: VecDeque<(DeviceAddress, u64)>,
 }
 
 impl SavedMemory {
     /// The memory lives for as long as these stay open.
-    pub fn descriptors(&self) -> &[RawFd] {
-        &self.pool.descriptors
+    pub fn descriptors(&self) -> impl Iterator<Item = RawFd> {
+        self.pool.descriptors.iter().copied().chain(self.pinned.iter().map(|&(.., number)| number))
     }
 }
 
@@ -34,6 +37,7 @@ impl SavedMemory {
 pub struct Allocator {
     /// Without one, memory comes from `cuMemAlloc`.
     pool: Option<Pool>,
+    pub pinned: PinnedMemory,
     quarantine: VecDeque<(DeviceAddress, u64)>,
     quarantined_bytes: u64,
 }
@@ -49,15 +53,24 @@ impl Allocator {
     }
 
     pub fn save(&self) -> Option<SavedMemory> {
-        Some(SavedMemory { pool: self.pool.as_ref()?.save(), quarantine: self.quarantine.clone() })
+        Some(SavedMemory {
+            pool: self.pool.as_ref()?.save(),
+            pinned: self.pinned.save(),
+            quarantine: self.quarantine.clone(),
+        })
     }
 
     /// # Safety
     /// The descriptors must be open, and nothing else may own them.
-    pub unsafe fn restore(card: Card, SavedMemory { pool, quarantine }: SavedMemory) -> Result<Self> {
+    pub unsafe fn restore(card: Card, SavedMemory { pool, pinned, quarantine }: SavedMemory) -> Result<Self> {
         // SAFETY: promised by the caller.
-        let pool = Some(unsafe { Pool::restore(card, pool) }?);
-        Ok(Self { pool, quarantined_bytes: quarantine.iter().map(|(_, bytes)| bytes).sum(), quarantine })
+        let (pool, pinned) = unsafe { (Some(Pool::restore(card, pool)?), PinnedMemory::restore(pinned)?) };
+        Ok(Self {
+            pool,
+            pinned,
+            quarantined_bytes: quarantine.iter().map(|(_, bytes)| bytes).sum(),
+            quarantine,
+        })
     }
 
     pub fn allocate(&mut self, bytes: u64) -> Result<DeviceAddress> {

@@ -150,7 +150,8 @@ impl Running<'_, '_, '_, '_> {
             return Ok(self.in_array(element, access, action, bad));
         }
         // nvcc gives no name to the `this` that a lambda has captured.
-        let stray = stray.map(|(name, value)| if name.ends_with('.') { (name + "this", value) } else { (name, value) });
+        let stray = stray
+            .map(|(name, value)| if name.ends_with('.') { (name + "this", value) } else { (name, value) });
         let cause = match &stray {
             _ if address >> 32 == u64::from(u32::from_ne_bytes([GARBAGE; 4])) => Some(PointerCause::NeverSet),
             None if looks_like_host_memory(address) && self.loads_callee() => {

@@ -138,7 +138,9 @@ impl<'m> Facts<'m> {
         let index: usize = symbol.rsplit_once("_param_")?.1.parse().ok()?;
         match &self.function.parameters.get(index)?.data_type {
             DataType::Scalar(Scalar::I32) => Some(Fact::Int),
-            DataType::Pointer { to, .. } => Some(Fact::Pointer(Pointer { points_to_int: is_int(to), ..Pointer::default() })),
+            DataType::Pointer { to, .. } => {
+                Some(Fact::Pointer(Pointer { points_to_int: is_int(to), ..Pointer::default() }))
+            }
             _ => None,
         }
     }
@@ -155,7 +157,9 @@ impl<'m> Facts<'m> {
             ("cvt.u64.u32", _, [Operand::Name(source)]) | (_, "mov" | "cvta", [Operand::Name(source)]) => {
                 self.pointer(source).map_or(Fact::Other, Fact::Pointer)
             }
-            (_, "ld", [Operand::Address(parts)]) if instruction.has("param") => self.parameter(parts).unwrap_or(Fact::Other),
+            (_, "ld", [Operand::Address(parts)]) if instruction.has("param") => {
+                self.parameter(parts).unwrap_or(Fact::Other)
+            }
             ("ld.u32" | "ld.s32", ..) if self.accessed(instruction).is_some_and(|it| it.points_to_int) => {
                 Fact::Int
             }
