@@ -14,8 +14,9 @@ for way in "$@"; do
   case $way in
     wheel)
       python3 -m venv "$place"
-      "$place/bin/pip" install --quiet 'maturin>=1.9,<2'
-      (cd "$work/checkout" && "$place/bin/maturin" build --release --out "$work/wheels")
+      "$work/checkout/install.sh" --prefix "$work/teacher"
+      "$work/checkout/build-wheel.sh" "$work/teacher" "$work/wheels"
+      rm -rf "$work/teacher"
       "$place/bin/pip" install --quiet "$work"/wheels/*.whl
       ;;
     git)

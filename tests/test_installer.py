@@ -3,9 +3,10 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
-from client import PATIENCE, ROOT
+from client import PATIENCE, ROOT, WARPBOOK
 
 OLDEST_PYTHON = "3.10"
 
@@ -16,9 +17,12 @@ def run(*command, **env):
 
 def test_bad_input_is_refused_at_once(tmp_path):
     (tmp_path / "bin").mkdir()
+    (tmp_path / "warpbook-0.1.0-py3-none-manylinux_2_28_s390x.whl").touch()
     for arguments, said in [
         (["--fast"], "unknown option"),
         (["--prefix"], "needs a folder"),
+        ([tmp_path / "warpbook.whl"], "there is no file"),
+        (["--wheel", *tmp_path.glob("*.whl")], "for this processor"),
         (["--prefix", tmp_path], "other programs"),
     ]:
         ran = run(ROOT / "install.sh", *arguments)
@@ -32,6 +36,13 @@ def test_the_requirements_resolve_for_the_oldest_python(tmp_path, requirements):
     options += ["--dry-run", "--only-binary=:all:", f"--python-version={OLDEST_PYTHON}", f"--target={tmp_path}"]
     resolved = run(sys.executable, "-m", "pip", "install", *options, "-r", ROOT / "setup" / file)
     assert resolved.returncode == 0, resolved.stderr
+
+
+def test_the_set_up_leaves_one_copy_of_each_compiler():
+    prefix = Path(WARPBOOK).parent.parent
+    copies = {path.resolve() for name in ["libnvrtc.*so*", "libLLVM.so*"] for path in prefix.rglob(name)}
+    assert len(copies) == 2, copies
+    assert run(prefix / "bin/python", "-B", ROOT / "setup/damaged.py").stdout == ""
 
 
 def test_an_environment_whose_python_is_gone_is_made_again_and_pip_gives_its_own_cause(tmp_path):
