@@ -31,10 +31,10 @@ class Kernel:
         self.client.start_channels(hb=False)
         self.client.wait_for_ready(PATIENCE)
         self.ready_after = time.perf_counter() - self.started
-        self.printed = ""
+        self.printed, self.output_bytes = "", 0
 
     def run(self, code: str) -> float:
-        """Returns the seconds that the cell took, and keeps its standard output."""
+        """Returns the seconds that the cell took, and keeps its standard output and the size of what it showed."""
         messages: list[dict[str, Any]] = []
         start = time.perf_counter()
         reply = self.client.execute_interactive(code, timeout=PATIENCE, output_hook=messages.append)
@@ -43,6 +43,7 @@ class Kernel:
             raise RuntimeError(f"{code}\nfailed: {[message['content'] for message in messages]}")
         contents = [message["content"] for message in messages]
         self.printed = "".join(content["text"] for content in contents if content.get("name") == "stdout")
+        self.output_bytes = len(json.dumps([content.get("data") for content in contents]))
         return seconds
 
     def mebibytes(self) -> float:
@@ -72,7 +73,7 @@ class Row:
     unit: str = "ms"
 
     def shown(self, figure: float) -> str:
-        scaled = figure * {"ms": 1e3, "µs": 1e6, "MiB": 1}[self.unit]
+        scaled = figure * {"ms": 1e3, "µs": 1e6, "MiB": 1, "KiB": 1}[self.unit]
         return f"{scaled:.{0 if scaled >= 100 else 1}f} {self.unit}"
 
     def __str__(self) -> str:

@@ -32,6 +32,18 @@ let x = vec![EDIT.0f32; n];
 let mut y = vec![2.0f32; n];
 y.iter().sum::<f32>()"""
 SUM = "y.to_vec()?.iter().sum::<f32>()"
+TILED = """__global__ void product(int n, const float* a, float* c) {
+    __shared__ float left[16][16], right[16][16];
+    int x = threadIdx.x, y = threadIdx.y, row = blockIdx.y * 16 + y, column = blockIdx.x * 16 + x;
+    float sum = 0;
+    for (int tile = 0; tile < n; tile += 16) {
+        left[y][x] = a[row * n + tile + x], right[y][x] = a[(tile + y) * n + column];
+        __syncthreads();
+        for (int k = 0; k < 16; ++k) sum += left[y][k] * right[k][x];
+        __syncthreads();
+    }
+    c[row * n + column] = sum;
+}"""
 CUB = """#include <cub/cub.cuh>
 __global__ void total(void* room, size_t bytes, double* in, double* out, int n) {
     cub::DeviceReduce::Sum(room, bytes, in, out, n);
@@ -137,26 +149,33 @@ def cuda_rows(root: Path, rounds: int) -> Iterator[Row]:
 
 def check_rows(rounds: int) -> Iterator[Row]:
     """Each launch needs far more than a rehearsal's budget, and the cell is unchanged, so nothing is compiled."""
-    tiled = """__global__ void product(int n, const float* a, float* c) {
-        __shared__ float left[16][16], right[16][16];
-        int x = threadIdx.x, y = threadIdx.y, row = blockIdx.y * 16 + y, column = blockIdx.x * 16 + x;
-        float sum = 0;
-        for (int tile = 0; tile < n; tile += 16) {
-            left[y][x] = a[row * n + tile + x], right[y][x] = a[(tile + y) * n + column];
-            __syncthreads();
-            for (int k = 0; k < 16; ++k) sum += left[y][k] * right[k][x];
-            __syncthreads();
-        }
-        c[row * n + column] = sum;
-    }"""
     launches = "product<<<(8, 8), (16, 16)>>>(128, &a, &mut c)?;\n" * 8
     with start(WARPBOOK) as kernel:
-        kernel.run(block(tiled) + "let a = DeviceBuffer::<f32>::zeros(1 << 14)?;")
+        kernel.run(block(TILED) + "let a = DeviceBuffer::<f32>::zeros(1 << 14)?;")
         kernel.run("let mut c = DeviceBuffer::<f32>::zeros(1 << 14)?;")
         # After an event has been recorded nothing is rehearsed, and all else is checked as before.
         cells = [launches, f"Event::new()?.record()?;\n{launches}"]
         rehearsed, bare = interleave(rounds, lambda _: kernel.run(cells[0]), lambda _: kernel.run(cells[1]))
         yield Row("what `:check auto` adds when it spends its whole budget", "", rehearsed - bare)
+
+
+def trace_rows(rounds: int) -> Iterator[Row]:
+    """Each cell is timed once it has been compiled."""
+    product = "trace(|| product<<<(4, 4), (16, 16)>>>(64, &a, &mut c))?"
+    cells = {
+        "a block of a 64 × 64 tiled product": f"{product}.block((1, 2))",
+        "`.why` for an element of that product": f"{product}.why(&c, 2000)?",
+        "block 4,000 of a million threads": "trace(|| saxpy<<<4096, 256>>>(1 << 20, 2.0, &a, &mut c))?.block(4000)",
+    }
+    with start(WARPBOOK) as kernel:
+        kernel.run(
+            block(TILED) + edited(block(KERNEL)) + "let a = DeviceBuffer::from_slice(&random::<f32>(1 << 20, 1))?;"
+        )
+        kernel.run("let mut c = DeviceBuffer::<f32>::zeros(1 << 20)?;")
+        for work, cell in cells.items():
+            kernel.run(cell)
+            yield Row(work, "", median(kernel.run(cell) for _ in range(rounds)))
+            yield Row("its output", "", kernel.output_bytes / 2**10, unit="KiB")
 
 
 def recovery_rows(rounds: int) -> Iterator[Row]:
@@ -206,7 +225,7 @@ def ageing_rows(rounds: int) -> Iterator[Row]:
 
 
 def main() -> None:
-    groups = ["start", "warm", "cuda", "check", "recovery", "ageing", "allocation", "gpu"]
+    groups = ["start", "warm", "cuda", "check", "trace", "recovery", "ageing", "allocation", "gpu"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
         "--only", nargs="+", choices=groups, default=groups[:-2], help="the last two need a GPU, and gpu CuPy"
@@ -225,6 +244,7 @@ def main() -> None:
         "warm": warm(),
         "cuda": cuda_rows(root, options.rounds),
         "check": check_rows(options.rounds),
+        "trace": trace_rows(options.rounds),
         "recovery": recovery_rows(options.rounds),
         "ageing": ageing_rows(options.rounds),
         "allocation": allocation_rows(WARPBOOK, options.rounds),

@@ -142,6 +142,7 @@ def test_the_debugger_stops_at_a_breakpoint_and_again_after_a_reload(lab, page, 
     expect(page.locator(".jp-DebuggerVariables")).to_contain_text("threadIdx")
     page.keyboard.press("F10")
     expect(stopped_on).to_contain_text("__syncthreads();")
+    expect(page.locator(".jp-DebuggerVariables")).to_contain_text("s (float[64]){0.0, 1.0, 2.0")
     page.screenshot(path=tmp_path / "stopped.png")
 
     page.keyboard.press("Control+s")
@@ -182,7 +183,7 @@ def test_an_exported_trace_steps_both_ways(kernel, page):
     page.get_by_label("Warp").select_option(index=1)
     expect(page.locator('td[data-name="t"]').first).to_have_text("32")
     page.get_by_label("Step", exact=True).fill("0")
-    expect(page.locator('td[data-name="t"]').first).to_have_text("unset")
+    expect(line).to_contain_text("__global__ void total")
 
 
 def test_a_trace_goes_to_a_finding_and_is_a_table_without_scripts(kernel, browser, page):

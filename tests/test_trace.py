@@ -140,6 +140,41 @@ def test_variables_have_their_names_and_types_inside_templates(kernel):
     assert seen[15]["later"] == ("int", "9")
 
 
+def test_a_bool_is_shown_with_its_value_or_else_left_out(kernel):
+    code = """cuda! {
+        __global__ void tests(float* out) {
+            int x = threadIdx.x;
+            bool inside = x < 3 && x > 0;
+            bool joined = x < 2;
+            if (x == 3) joined = *out < 1;
+            bool again = false;
+            again = x < 3;
+            if (inside) out[x] = joined + again;
+            if (joined) out[x] += inside;
+        }
+    }
+    trace(|| tests<<<1, 4>>>(&mut output))?"""
+    shown = kernel.run(code).data
+    by_thread = {thread: variables for thread, line, variables in after_each_line(launches(shown)[0]) if line == 9}
+    seen = [by_thread[thread] for thread in range(4)]
+    assert [it["inside"][1] for it in seen] == ["false", "true", "true", "false"]
+    assert [it["joined"][1] for it in seen] == ["true", "true", "false", "true"]
+    assert "again" not in seen[0] and "`again` is left out" in shown["text/plain"]
+
+
+def test_each_warp_keeps_its_own_values_across_a_barrier_inside_a_library(kernel):
+    code = """cuda! {
+        #include <cub/block/block_scan.cuh>
+        __global__ void offsets() {
+            __shared__ cub::BlockScan<int, 64>::TempStorage room;
+            int items[2] = {1, 10};
+            cub::BlockScan<int, 64>(room).ExclusiveSum(items, items);
+        }
+    }
+    trace(|| offsets<<<1, 64>>>())?"""
+    assert "int items[1] 1 12 23 34" in words(kernel.value(code))
+
+
 def test_a_fault_ends_the_trace_and_leaves_the_device_usable(kernel):
     text = kernel.value("trace(|| twice<<<5, 8>>>(&input, &mut middle, 40))?")
     assert "block 4" in text and "At the fault" in text and "out-of-bounds error" in text and "`x[32]`" in text
@@ -169,6 +204,44 @@ def test_why_gives_the_reach_of_a_launch_that_did_not_write_the_element(kernel):
     text = kernel.value("trace(|| twice<<<3, 8>>>(&input, &mut middle, 32))?.why(&middle, 30)?")
     assert "Nothing wrote `y[30]`. It still holds the 0.0" in text
     assert "24 in all, and wrote indices from 0 to 23" in text
+
+
+def test_why_shows_the_bug_of_a_scan_a_softmax_and_a_stencil(kernel):
+    kernel.run("""cuda! {
+        __global__ void scan(const float* in, float* out) {
+            __shared__ float s[32];
+            int t = threadIdx.x;
+            s[t] = in[t];
+            for (int d = 1; d < 32; d *= 2) {
+                __syncthreads();
+                float left = t > d ? s[t - d] : 0;
+                __syncthreads();
+                s[t] += left;
+            }
+            out[t] = s[t];
+        }
+        __global__ void softmax(const float* in, float* out) {
+            float e = expf(in[threadIdx.x] / 32), sum = e;
+            for (int d = 16; d > 0; d /= 2) sum += __shfl_down_sync(~0u, sum, d);
+            out[threadIdx.x] = e / sum;
+        }
+        __global__ void stencil(const float* in, float* out) {
+            __shared__ float tile[10];
+            int t = threadIdx.x, i = blockIdx.x * 8 + t;
+            tile[t + 1] = in[i];
+            if (t == 0) tile[0] = in[max(i - 1, 0)], tile[9] = in[min(i + 7, 31)];
+            __syncthreads();
+            out[i] = tile[t] + tile[t + 2];
+        }
+    }""")
+    code = """trace(|| scan<<<1, 32>>>(&input, &mut middle))?.why(&middle, 5)?.show();
+    trace(|| softmax<<<1, 32>>>(&input, &mut middle))?.why(&middle, 1)?.show();
+    trace(|| stencil<<<4, 8>>>(&input, &mut middle))?.why(&middle, 7)?.show();"""
+    scan, softmax, stencil = (it["text/plain"] for it in kernel.run(code).displays)
+    assert "5 inputs: `in[1]` to `in[5]`." in scan
+    assert "31 inputs: `in[1]` to `in[31]`." in softmax
+    assert "2 inputs: `in[6]` to `in[7]`." in stencil
+    assert "thread 7 of block 0 reads `tile[9]` = 7.0, which thread 0 wrote" in stencil
 
 
 def test_a_failed_comparison_points_to_why(kernel):

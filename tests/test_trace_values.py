@@ -12,9 +12,9 @@ from viewer_data import after_each_line, launches
 
 KERNELS = ROOT / "tests/conformance/values"
 SAMPLE = ["divergence", "half2_vector", "local_array_sort", "reduce_shuffle", "structs", "vector_types"]
-# Their variables depend on the order in which threads run, which printing changes, or they need linking.
-LEFT_OUT = ["child_launch", "child_tail_launch"]
-THREADS = [0, 1, 7, 31, 33]
+# The first two need linking. The third has no statement that fits on a line, and the last reads the clock.
+LEFT_OUT = ["child_launch", "child_tail_launch", "grid_3d", "named_barriers_hints"]
+THREADS = [0, 1, 5, 31, 33]
 
 # It is the same text for each kernel, so Rust is compiled once.
 CELL = """{
@@ -22,7 +22,7 @@ CELL = """{
     let size: Vec<u32> = read("sizes").split(' ').map(|it| it.parse().unwrap()).collect();
     let next = |&x: &u32| Some(x ^ x << 13).map(|x| x ^ x >> 17).map(|x| x ^ x << 5);
     let words: Vec<u32> = std::iter::successors(next(&0x9E37_79B9), next).take(size[7] as usize).collect();
-    let (input, mut output) = (DeviceBuffer::from_slice(&words)?, DeviceBuffer::<u32>::zeros(size[8])?);
+    let (input, mut output) = (DeviceBuffer::from_slice(&words)?, DeviceBuffer::<u32>::zeros(size[8] as usize)?);
     compile(&read("kernel.cu"))?;
     let test = kernel(&read("name"))?;
     let (grid, block) = ((size[0], size[1], size[2]), (size[3], size[4], size[5]));

@@ -45,6 +45,8 @@ struct State {
     interrupted: Option<Instant>,
     /// For the cell's output, since JupyterLab shows none of the protocol's messages.
     notes: Vec<String>,
+    /// JupyterLab shows a variable's type in place of its value, unless the type is one of Python's.
+    is_jupyterlab: bool,
     events: Option<Events>,
     sequence: u64,
 }
@@ -94,6 +96,7 @@ impl DebugAdapter {
             latest_end: None,
             interrupted: None,
             notes: Vec::new(),
+            is_jupyterlab: false,
             events: None,
             sequence: 0,
         };

@@ -42,6 +42,16 @@ fn capabilities() -> Value {
     })
 }
 
+fn variable(Entry { name, value, c_type, children }: Entry, has_type_in_name: bool) -> Value {
+    let mut variable = json!({"name": name, "value": value, "variablesReference": children});
+    match has_type_in_name {
+        false => variable["type"] = c_type.into(),
+        true if c_type.is_empty() || name.starts_with('[') => {}
+        true => variable["name"] = format!("{name} ({c_type})").into(),
+    }
+    variable
+}
+
 fn unexpected(answer: Answer) -> Body {
     Err(format!("a bug in warpbook: unexpected answer {answer:?}"))
 }
@@ -69,7 +79,10 @@ impl DebugAdapter {
     fn answer(&self, command: &str, arguments: &Value) -> Body {
         match command {
             "debugInfo" => Ok(self.debug_info()),
-            "initialize" => self.turn_on().map(|()| capabilities()),
+            "initialize" => {
+                self.state().is_jupyterlab = arguments["clientID"] == "jupyterlab";
+                self.turn_on().map(|()| capabilities())
+            }
             "attach" | "launch" => self.turn_on().map(|()| {
                 self.state().announce("initialized", json!({}));
                 json!({})
@@ -115,7 +128,8 @@ impl DebugAdapter {
                 Ok(json!({"scopes": scopes}))
             }
             "variables" => {
-                let variable = |it: Entry| json!({"name": it.name, "value": it.value, "type": it.c_type, "variablesReference": it.children});
+                let is_jupyterlab = self.state().is_jupyterlab;
+                let variable = |it| variable(it, is_jupyterlab);
                 let reference = number(&arguments["variablesReference"]).unwrap_or(0);
                 Ok(json!({"variables": self.entries(Question::Children(reference), variable)?}))
             }
@@ -244,7 +258,9 @@ impl DebugAdapter {
 
     fn evaluate(&self, expression: &str, arguments: &Value) -> Body {
         let answer = self.ask(Question::Evaluate(expression.into(), number(&arguments["frameId"])));
-        if let (Err(why), Some("repl")) = (&answer, arguments["context"].as_str()) {
+        // JupyterLab's console also asks for completions, in Python.
+        let is_typed = arguments["context"] == "repl" && !expression.contains("frame.f_locals");
+        if let (Err(why), true) = (&answer, is_typed) {
             self.state().notes.push(format!("The debugger cannot evaluate `{}`: {why}.", expression.trim()));
         }
         match &answer? {

@@ -5,7 +5,7 @@ use crate::explain::Sources;
 use crate::explain::html::{escape, prose};
 use crate::output::Bundle;
 use warpbook_debugger::why::{Cause, Elements, Link, LinkKind, Origin, Reach};
-use warpbook_explain::{block_name, thread_name};
+use warpbook_explain::{block_name, index_text, thread_name};
 use warpbook_model::wording::counted;
 
 /// The runs of inputs, and the launches, that are listed.
@@ -87,11 +87,20 @@ struct Tree<'a> {
     sources: &'a Sources,
 }
 
+/// The write that a read is shown in one row with. The line of such a read is that of the row above.
+fn write_behind<'a>(read: &'a Link, above: Option<&Link>) -> Option<&'a Link> {
+    let [write] = &read.sources[..] else { return None };
+    let is_plain =
+        (&read.kind, &write.kind) == (&LinkKind::Read(None), &LinkKind::Write) && read.left_out == 0;
+    let is_same = (read.launch, &read.subject) == (write.launch, &write.subject);
+    (is_plain && is_same && above.is_some_and(|above| above.line == read.line)).then_some(write)
+}
+
 impl Tree<'_> {
-    /// What happened, and who did it where.
-    fn row(&self, link: &Link) -> (String, String) {
+    /// What happened, and who did it where. Also gives the link that the row ends with.
+    fn row<'a>(&self, link: &'a Link, above: Option<&Link>) -> (String, String, &'a Link) {
         let (launch, Link { subject, value, .. }) = (&self.cause.launches[link.launch], link);
-        let who = thread_name(link.thread, Some(launch.shape));
+        let who = |link: &Link| thread_name(link.thread, Some(launch.shape));
         let mut what = match &link.kind {
             LinkKind::Write => format!("writes `{subject}` = {value}"),
             LinkKind::Atomic => format!("atomically makes `{subject}` = {value}"),
@@ -106,9 +115,26 @@ impl Tree<'_> {
             LinkKind::Unfollowed => {
                 let block =
                     block_name(link.thread.block, Some(launch.shape)).unwrap_or_else(|| "the block".into());
-                return (format!("{block} writes it, and is not followed"), format!("`{}`", launch.kernel));
+                return (
+                    format!("{block} writes it, and is not followed"),
+                    format!("`{}`", launch.kernel),
+                    link,
+                );
             }
         };
+        what = format!("{} {what}", who(link));
+        let write = write_behind(link, above);
+        if let Some(write) = write {
+            let writer = match (write.thread == link.thread, write.thread.block == link.thread.block) {
+                (true, _) => "it".into(),
+                (false, true) => {
+                    format!("thread {}", index_text(write.thread.thread, Some(launch.shape.block)))
+                }
+                (false, false) => who(write),
+            };
+            what += &format!(", which {writer} wrote");
+        }
+        let link = write.unwrap_or(link);
         if link.times > 1 {
             what += &format!(", the last of {} times", link.times);
         }
@@ -119,7 +145,7 @@ impl Tree<'_> {
             .then(|| format!("launch {} (`{}`)", link.launch + 1, launch.kernel));
         let place =
             kernel.into_iter().chain(link.line.as_ref().map(|line| wording::place(line, self.sources)));
-        (format!("{who} {what}"), place.collect::<Vec<_>>().join(", "))
+        (what, place.collect::<Vec<_>>().join(", "), link)
     }
 
     fn earlier(link: &Link) -> Option<String> {
@@ -130,21 +156,21 @@ impl Tree<'_> {
         (link.left_out > 0).then(|| format!("({} left out)", counted(link.left_out as u64, "more source")))
     }
 
-    fn text(&self, links: &[Link], indent: &str, lines: &mut Vec<String>) {
+    fn text(&self, links: &[Link], above: Option<&Link>, indent: &str, lines: &mut Vec<String>) {
         for link in links {
-            let ((what, place), inner) = (self.row(link), format!("{indent}  "));
+            let ((what, place, link), inner) = (self.row(link, above), format!("{indent}  "));
             lines.extend(Self::earlier(link).map(|text| format!("{indent}{text}")));
             lines.push(format!("{indent}{what}  [{place}]"));
-            self.text(&link.sources, &inner, lines);
+            self.text(&link.sources, Some(link), &inner, lines);
             lines.extend(Self::left_out(link).map(|text| format!("{inner}{text}")));
         }
     }
 
     /// `open` is the number of levels to unfold.
-    fn html(&self, links: &[Link], open: usize) -> String {
+    fn html(&self, links: &[Link], above: Option<&Link>, open: usize) -> String {
         let faint = |text: String| format!("<div style=\"opacity:.65;margin-left:1.1em\">{text}</div>");
         let item = |link: &Link| {
-            let (what, place) = self.row(link);
+            let (what, place, link) = self.row(link, above);
             let code = link.line.as_ref().map(|line| wording::code(line, self.sources)).unwrap_or_default();
             let code = format!(
                 "<span style=\"font-family:monospace\">{}</span>",
@@ -155,7 +181,7 @@ impl Tree<'_> {
                 prose(&what),
                 prose(&place)
             );
-            let inside = self.html(&link.sources, open.saturating_sub(1))
+            let inside = self.html(&link.sources, Some(link), open.saturating_sub(1))
                 + &Self::left_out(link).map(faint).unwrap_or_default();
             let item = match (inside.is_empty(), if open > 0 { " open" } else { "" }) {
                 (true, _) => format!("<div style=\"margin-left:1.1em\">{row}</div>"),
@@ -170,16 +196,18 @@ impl Tree<'_> {
     }
 }
 
-fn rows(links: &[Link], open: usize) -> usize {
-    links.iter().map(|link| 1 + open.checked_sub(1).map_or(0, |open| rows(&link.sources, open))).sum()
+fn rows(links: &[Link], above: Option<&Link>, open: usize) -> usize {
+    let inside = |link: &Link| open.checked_sub(1).map_or(0, |open| rows(&link.sources, Some(link), open));
+    links.iter().map(|link| 1 + inside(write_behind(link, above).unwrap_or(link))).sum()
 }
 
 pub fn cause_bundle(cause: &Cause, sources: &Sources) -> Bundle {
     let (tree, sentences) = (Tree { cause, sources }, sentences(cause));
-    let open = (2..=OPEN_ROWS).take_while(|&open| rows(&cause.full, open) <= OPEN_ROWS).last().unwrap_or(1);
+    let open =
+        (2..=OPEN_ROWS).take_while(|&open| rows(&cause.full, None, open) <= OPEN_ROWS).last().unwrap_or(1);
     let head: String = sentences.iter().map(|sentence| format!("<p>{}</p>", prose(sentence))).collect();
-    let html = format!("<div style=\"line-height:1.6\">{head}{}</div>", tree.html(&cause.full, open));
+    let html = format!("<div style=\"line-height:1.6\">{head}{}</div>", tree.html(&cause.full, None, open));
     let mut lines = sentences;
-    tree.text(&cause.short, "", &mut lines);
+    tree.text(&cause.short, None, "", &mut lines);
     Bundle::text(lines.join("\n")).with("text/html", html)
 }

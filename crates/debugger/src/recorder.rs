@@ -256,7 +256,7 @@ impl Recorder {
     }
 
     fn begin_step(&mut self, lanes: &dyn ActiveLanes) {
-        let Some(line) = self.stacks.lines.current(lanes) else { return };
+        let Some(line) = self.stacks.line(lanes) else { return };
         let (frame, barriers) = (self.frame(lanes), self.barriers);
         let (assignments, accesses) = Default::default();
         self.steps.push(Step {

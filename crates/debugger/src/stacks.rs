@@ -9,8 +9,11 @@ use warpbook_model::SourceLine;
 use warpbook_model::profile::Action;
 use warpbook_simulator::follow::{
     ActiveLanes, BlockId, Event, Home, LaneMask, MemoryAccess, Region, SourceFunction, SourceVariable,
-    lanes_in,
+    first_lane, lanes_in,
 };
+
+/// For an inlined function of a library's.
+const NO_LINE: u32 = u32::MAX;
 
 /// The learner's lines, without their columns, numbered as they are met.
 #[derive(Default)]
@@ -238,6 +241,16 @@ impl Stacks {
         &self.blocks[lanes.slot()].threads[rank(lanes, lane)]
     }
 
+    /// The learner's line that the lanes are on. A library's inlined code has none, and counts as their latest.
+    pub fn line(&mut self, lanes: &dyn ActiveLanes) -> Option<u32> {
+        self.lines.current(lanes).or_else(|| {
+            let call =
+                self.blocks[lanes.slot()].threads[rank(lanes, first_lane(lanes.mask()))].calls.last()?;
+            let latest = call.lines.iter().copied().rfind(|&line| line != NO_LINE);
+            Some(latest.unwrap_or_else(|| self.lines.number(&call.function.start)))
+        })
+    }
+
     pub fn update(&mut self, lanes: &dyn ActiveLanes, event: &Event) -> Update {
         self.blocks.resize_with(self.blocks.len().max(lanes.slot() + 1), Block::default);
         let (block, id) = (&mut self.blocks[lanes.slot()], Some(lanes.block_id()));
@@ -337,7 +350,7 @@ fn begin_statement(
                 update.change(depth, index, 0..variable.data_type.size(), 1 << lane)
             });
         }
-        call.lines.resize(inlined + 1, u32::MAX);
+        call.lines.resize(inlined + 1, NO_LINE);
         let is_new = std::mem::replace(&mut call.lines[inlined], line) != line;
         let level = thread.level();
         if is_new || begins_loop && thread.has_looped {

@@ -7,6 +7,8 @@ import { lanesOf } from "./timeline.js";
 const MOST_CELLS = 1100;
 /** The elements in a row, unless the array has rows of its own that are no longer than twice this. */
 const ROW = 16;
+/** An array with a value of more characters has rows of half the length. */
+const LONGEST_NARROW = 6;
 
 /**
  * @param {TracedArray} array
@@ -27,7 +29,11 @@ function indexText({ dimensions }, index) {
  */
 export function layOutArrays(launch) {
   const touched = launch.arrays.map(() => /** @type {Set<number>} */ (new Set()));
-  for (const [array, , , cells] of launch.steps.flatMap((step) => step[6])) {
+  /** @param {string} text */
+  const isLong = (text) => text.length > LONGEST_NARROW;
+  const isWide = launch.arrays.map(({ initial }) => initial.some(([, text]) => isLong(text)));
+  for (const [array, , , cells, texts] of launch.steps.flatMap((step) => step[6])) {
+    isWide[array] ||= texts.some(isLong);
     for (const cell of cells) touched[array].add(Math.floor(cell / launch.arrays[array].fields.length));
   }
   return launch.arrays.map(({ is_shared, dimensions, fields }, array) => {
@@ -35,7 +41,8 @@ export function layOutArrays(launch) {
     const indices =
       is_shared && count <= MOST_CELLS ? [...Array(count).keys()] : [...touched[array]].sort((a, b) => a - b);
     const inner = dimensions.length > 1 ? dimensions[dimensions.length - 1] : Infinity;
-    const width = Math.max(1, Math.floor((inner <= 2 * ROW + 2 ? inner : ROW) / fields.length));
+    const length = inner <= 2 * ROW + 2 ? inner : ROW / (isWide[array] ? 2 : 1);
+    const width = Math.max(1, Math.floor(length / fields.length));
     /** @type {number[][]} */
     const rows = [];
     for (const index of indices) {

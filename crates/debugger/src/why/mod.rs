@@ -26,7 +26,7 @@ const PATIENCE: u64 = 10_000_000;
 const MOST_ROUNDS: u64 = 8;
 const NEW_BLOCKS_IN_ROUND: usize = 16;
 /// How many branches each of the two trees may have.
-const SHORT: usize = 32;
+const SHORT: usize = 16;
 const FULL: usize = 600;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -16,14 +16,22 @@ use warpbook_simulator::follow::{
 
 type Row = [NodeId; 32];
 
+struct WarpState {
+    /// Its index in the graph.
+    first_thread: u32,
+    /// A row for each word of its registers.
+    registers: Vec<Row>,
+    /// The latest of the learner's lines that it was on, since a library's inlined code has none.
+    line: Option<u32>,
+}
+
 #[derive(Default)]
 struct Block {
     id: Option<LaunchedBlock>,
     is_followed: bool,
     /// The node that stands for all that it does while it is not followed.
     unfollowed: NodeId,
-    /// For each warp, its first thread's index in the graph, and a row for each word of its registers.
-    warps: Vec<Option<(u32, Vec<Row>)>>,
+    warps: Vec<Option<WarpState>>,
     /// Shared memory, and each thread's local memory.
     private: Shadow<NodeId>,
 }
@@ -53,6 +61,7 @@ struct Warp<'a> {
     graph: &'a mut Graph,
     first_thread: u32,
     registers: &'a mut Vec<Row>,
+    line: Option<u32>,
 }
 
 impl Warp<'_> {
@@ -68,8 +77,13 @@ impl Warp<'_> {
     }
 
     fn add(&mut self, operation: Operation, sources: [NodeId; 2], bits: u64, lane: usize) -> NodeId {
-        let line = self.graph.lines.current(self.lanes);
-        self.graph.add(Node { operation, sources, bits, thread: self.first_thread + lane as u32, line })
+        self.graph.add(Node {
+            operation,
+            sources,
+            bits,
+            thread: self.first_thread + lane as u32,
+            line: self.line,
+        })
     }
 }
 
@@ -165,12 +179,14 @@ impl<'a> Tracker<'a> {
     fn follow(&mut self, lanes: &dyn ActiveLanes, id: LaunchedBlock, event: Event) {
         let (Block { warps, private, .. }, graph) = (&mut self.blocks[lanes.slot()], &mut self.graph);
         warps.resize_with(warps.len().max(lanes.warp_index() as usize + 1), || None);
-        let (first_thread, registers) = warps[lanes.warp_index() as usize].get_or_insert_with(|| {
-            graph.threads.extend((0..32).map(|lane| (id, lanes.thread_id(lane))));
-            (graph.threads.len() as u32 - 32, Vec::new())
-        });
+        let WarpState { first_thread, registers, line } = warps[lanes.warp_index() as usize]
+            .get_or_insert_with(|| {
+                graph.threads.extend((0..32).map(|lane| (id, lanes.thread_id(lane))));
+                WarpState { first_thread: graph.threads.len() as u32 - 32, registers: Vec::new(), line: None }
+            });
+        *line = graph.lines.current(lanes).or(*line);
         let (mut warp, active) =
-            (Warp { lanes, graph, first_thread: *first_thread, registers }, lanes.mask());
+            (Warp { lanes, graph, first_thread: *first_thread, registers, line: *line }, lanes.mask());
         match event {
             Event::Computing { to, from } => lanes_in(active).for_each(|lane| {
                 let source = warp.source(from, lane);

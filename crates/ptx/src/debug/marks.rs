@@ -18,21 +18,21 @@ pub enum Mark<'a> {
 }
 
 /// Each mark, with the index in `body` that it comes before, in order.
-pub fn marks<'a>(body: &'a [Statement], function: &'a Function) -> Vec<(usize, Mark<'a>)> {
+pub fn marks<'a>(body: &'a [Statement], function: &Function) -> Vec<(usize, Mark<'a>)> {
     let mut marks = assignments(body, function);
     marks.extend(statements(body, function));
     marks.sort_by_key(|&(index, _)| index);
     marks
 }
 
-fn instructions(body: &[Statement]) -> impl Iterator<Item = (usize, &Instruction)> {
+pub(super) fn instructions(body: &[Statement]) -> impl Iterator<Item = (usize, &Instruction)> {
     body.iter().enumerate().filter_map(|(index, statement)| match statement {
         Statement::Instruction(instruction) => Some((index, instruction)),
         _ => None,
     })
 }
 
-fn names(operand: &Operand) -> Vec<&str> {
+pub(super) fn names(operand: &Operand) -> Vec<&str> {
     match operand {
         Operand::Name(name) => vec![name],
         Operand::Vector(parts) => parts.iter().flat_map(names).collect(),
@@ -41,12 +41,19 @@ fn names(operand: &Operand) -> Vec<&str> {
     }
 }
 
-fn written_registers(instruction: &Instruction) -> Vec<&str> {
+pub(super) fn written_registers(instruction: &Instruction) -> Vec<&str> {
     let only_reads = match instruction.opcode() {
         "bar" | "barrier" => !instruction.has("red"),
         opcode => matches!(opcode, "bra" | "brx" | "call" | "nanosleep"),
     };
     instruction.operands.first().filter(|_| !only_reads).map(names).unwrap_or_default()
+}
+
+pub(super) fn copied_from(instruction: &Instruction) -> Option<&str> {
+    match (instruction.opcode(), &instruction.operands[..]) {
+        ("mov", [Operand::Name(_), Operand::Name(source)]) => Some(source),
+        _ => None,
+    }
 }
 
 /// One instruction that writes a register.
@@ -56,17 +63,14 @@ struct Write<'a> {
     copied_from: Option<&'a str>,
 }
 
-fn registers_of(storage: &Storage) -> &[String] {
+pub(super) fn registers_of(storage: &Storage) -> &[String] {
     if let Storage::Registers(all) = storage { all } else { &[] }
 }
 
-fn assignments<'a>(body: &'a [Statement], function: &'a Function) -> Vec<(usize, Mark<'a>)> {
+fn assignments<'a>(body: &'a [Statement], function: &Function) -> Vec<(usize, Mark<'a>)> {
     let mut writes = HashMap::<&str, Vec<Write>>::new();
     for (index, instruction) in instructions(body) {
-        let copied_from = match (instruction.opcode(), &instruction.operands[..]) {
-            ("mov", [Operand::Name(_), Operand::Name(source)]) => Some(source.as_str()),
-            _ => None,
-        };
+        let copied_from = copied_from(instruction);
         for register in written_registers(instruction) {
             writes.entry(register).or_default().push(Write { index, copied_from });
         }
@@ -84,7 +88,7 @@ fn assignments<'a>(body: &'a [Statement], function: &'a Function) -> Vec<(usize,
             Some([_]) if named.contains(source) => own.contains(source),
             Some(all) => all.iter().all(|write| write.copied_from.is_some_and(|from| own.contains(from))),
         };
-        for (&register, all) in own.iter().filter_map(|register| writes.get_key_value(register)) {
+        for (&register, all) in writes.iter().filter(|(register, _)| own.contains(**register)) {
             let assigns = |write: &&Write| {
                 write.copied_from.is_none_or(|source| all.len() == 1 && !carries_own_value(source))
             };

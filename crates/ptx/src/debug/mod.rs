@@ -1,5 +1,6 @@
 //! The learner's names and types, from the DWARF sections of a `-G` build.
 
+mod bools;
 mod entries;
 mod marks;
 mod scopes;

@@ -11,7 +11,7 @@ use warpbook_ptx::{Position, Statement};
 
 /// What is left to annotate in one function.
 pub struct Annotator<'m> {
-    known: &'m debug::Function,
+    known: debug::Function,
     start: LineId,
     marks: Peekable<IntoIter<(usize, Mark<'m>)>>,
     lines: Vec<LineId>,
@@ -21,17 +21,13 @@ impl<'m> Builder<'_, 'm> {
     /// Gives nothing unless the function is the learner's, in a program that is to be followed.
     pub(super) fn begin_annotating(&mut self, body: &'m [Statement]) -> Option<Annotator<'m>> {
         let names = self.context.names.filter(|_| self.context.is_annotated)?;
-        let known = names.functions.get(&self.function.symbol)?;
+        let known = names.functions.get(&self.function.symbol)?.with_bools(body);
         let first =
             |statement: &Statement| if let Statement::Source(at, _) = statement { Some(*at) } else { None };
         let start = self.context.decoded.lines.id(body.iter().find_map(first)?)?;
         self.emit_on_line(Op::Annotation(Annotation::Entered), start);
-        Some(Annotator {
-            known,
-            start,
-            marks: debug::marks(body, known).into_iter().peekable(),
-            lines: Vec::new(),
-        })
+        let marks = debug::marks(body, &known).into_iter().peekable();
+        Some(Annotator { known, start, marks, lines: Vec::new() })
     }
 
     fn is_learners(&mut self, variable: &ScopedVariable) -> bool {
