@@ -23,7 +23,7 @@ def run_examples(page, folder):
             result = kernel.fail(code) if "raises-exception" in info else kernel.run(code)
             kinds = re.findall(r'"finds-([\w-]+)"', info)
             if kinds or "raises-exception" not in info:
-                assert [finding["kind"] for finding in result.findings] == kinds, code + result.shown
+                assert [finding["kind"] for finding in result.findings] == kinds, code + result.shown + result.error
 
 
 @pytest.mark.parametrize("page", [page for page in pages(ROOT) if examples(page)], ids=lambda page: page.name)
