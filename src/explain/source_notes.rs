@@ -1,4 +1,4 @@
-//! What only the learner's text shows about a note: that the code was meant as it is, or that a cell times a launch.
+//! What only the learner's text shows about a finding: that the code was meant as it is, or that a cell times a launch.
 
 use super::finding::bundle_at;
 use super::{Source, Sources, Span};
@@ -7,7 +7,7 @@ use regex::Regex;
 use std::rc::Rc;
 use std::sync::LazyLock;
 use warpbook_explain::Language;
-use warpbook_model::host_bug::{HostCause, HostLabel, ShortSize};
+use warpbook_model::host_bug::{HostCause, HostLabel, Role, ShortSize};
 use warpbook_model::{Bug, Finding, HostBug, Label, Location, Site};
 
 fn pattern(text: &str) -> Regex {
@@ -22,6 +22,8 @@ static BARE_SIZEOF: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"[,(=]\s*sizeof\s*\(?\s*(\w+)\s*\)?\s*[,);]"));
 static TYPE_NAME: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"^(double|long|\w+_t|(float|u?int)2|[A-Z]\w*)$"));
+/// The first two arguments of a copy.
+static SIDES: LazyLock<Regex> = LazyLock::new(|| pattern(r"cudaMemcpy(?:Async)?\s*\(([^,]*),([^,]*),"));
 /// A launch, and then at once the end of a time on the host's clock.
 static TIMED_LAUNCH: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
@@ -38,7 +40,13 @@ fn explains(size: &ShortSize, line: &str) -> bool {
     }
 }
 
-/// The finding, less any guess that its lines rule out. Nothing is left of a note that is only such a guess.
+/// A row or a field may be given as the start of the larger whole that it is in.
+fn names_a_part(role: Role, line: &str) -> bool {
+    let side = if role == Role::Destination { 1 } else { 2 };
+    SIDES.captures(line).is_none_or(|sides| sides[side].contains(['[', '.', '>', '*']))
+}
+
+/// The finding, less any guess that its lines rule out. Nothing is left of one that is only such a guess.
 pub fn confirmed(mut finding: Finding, sources: &Sources) -> Option<Finding> {
     let line = |at: Option<&Location>| {
         at.and_then(|at| sources.place(&at.place)).map(|span| span.line_text()).unwrap_or_default()
@@ -52,6 +60,10 @@ pub fn confirmed(mut finding: Finding, sources: &Sources) -> Option<Finding> {
     let is_ruled_out = match &finding.bug {
         Bug::SignedOverflow { .. } => UNSIGNED.is_match(&line(finding.locations.first())),
         Bug::Host(HostBug::ShortDownload(size)) => !explains(size, &line(finding.locations.first())),
+        // With no line of an allocation, the size is that of an array's type.
+        &Bug::Host(HostBug::PastHostAllocation { role, .. }) if finding.locations.len() == 1 => {
+            names_a_part(role, &line(finding.locations.first()))
+        }
         _ => false,
     };
     (!is_ruled_out).then_some(finding)

@@ -96,6 +96,8 @@ void bytes_on_purpose() {
     char bytes[64];
     cudaMemcpy(&bits, device, sizeof bits, cudaMemcpyDeviceToHost);
     cudaMemcpy(bytes, device, sizeof bytes, cudaMemcpyDeviceToHost);
+    int rows[4][8];
+    cudaMemcpy(rows[0], device, sizeof rows, cudaMemcpyDeviceToHost);
     auto before = std::chrono::steady_clock::now();
     add<<<1, 32>>>(device, 0, 32);
     cudaDeviceSynchronize();

@@ -49,6 +49,8 @@ void on_the_host() {
 void sizes() {
     std::vector<int> few(8);
     cudaMemcpy(device, few.data(), sizeof got, cudaMemcpyHostToDevice); // out-of-bounds
+    int two[2] = {};
+    cudaMemcpy(device, two, 3 * sizeof(int), cudaMemcpyHostToDevice); // out-of-bounds
     int *result, *on_host = got;
     cudaMalloc(&result, sizeof got);
     set<<<1, 32>>>(result, 6);

@@ -60,7 +60,7 @@ impl Program {
         }
     }
 
-    /// A copy of `bytes` has only `room` left in an allocation of `size`, which was made at `frame`.
+    /// A copy of `bytes` has only `room` left in an allocation of `size`, which was made at `frame`. An array has none.
     pub fn past_host_allocation(&self, is_destination: bool, [bytes, room, size]: [u64; 3], frame: u64) {
         let role = if is_destination { Role::Destination } else { Role::Source };
         let allocated =
@@ -68,7 +68,7 @@ impl Program {
         // A negative size has a finding of its own.
         if (bytes as i64) > 0 {
             let bug = HostBug::PastHostAllocation { role, bytes, offset: size - room, size };
-            self.report_if_checking(bug, Some(allocated));
+            self.report_if_checking(bug, (frame != 0).then_some(allocated));
         }
     }
 }

@@ -1,4 +1,4 @@
-// Overloads of `cudaMemcpy` and `cudaMemset` that see the types of their arguments, and tell them to the server where
+// Overloads of `cudaMemcpy` and `cudaMemset` that see their arguments' types, and tell them to the server where
 // they may be a mistake. Each then makes the ordinary call. A source that they do not suit is compiled without them.
 #if __cplusplus >= 201103L && defined(CUDART_VERSION)
 #pragma GCC system_header
@@ -7,6 +7,8 @@
 extern "C" __attribute__((weak)) void __warpbook_mixed_types(const char* function, const char* to, const char* from);
 extern "C" __attribute__((weak)) void __warpbook_fill_value(const char* function, double value, const char* element,
                                                             int is_floating);
+extern "C" __attribute__((weak)) void __warpbook_past_array(const char* function, int is_destination, size_t bytes,
+                                                            size_t size);
 
 struct __half;
 struct __nv_bfloat16;
@@ -14,7 +16,10 @@ struct __nv_bfloat16;
 namespace __warpbook {
 
 // Types of one byte are left out, as they stand for plain bytes.
-template <class T> struct Element {};
+template <class T> struct Element {
+    enum { bytes = 0, is_floating = false };
+    static const char* name() { return ""; }
+};
 template <class T> struct Element<const T> : Element<T> {};
 
 #define WARPBOOK_ELEMENT(type, size, floating)                \
@@ -41,18 +46,35 @@ template <> struct If<true> {
     typedef cudaError_t Call;
 };
 
-// Halves are often kept as 16-bit integers on the host.
-template <class T, class U, int to = Element<T>::bytes, int from = Element<U>::bytes,
-          int floating = Element<T>::is_floating + Element<U>::is_floating>
-using IfMixed = typename If<to != from || (floating == 1 && to > 2)>::Call;
+// A side of a copy, by the type of its argument. `size` is that of an array.
+template <class T> struct Side {};
+template <class T> struct Side<T*> : Element<T> {
+    static const size_t size = 0;
+};
+template <class T> struct Side<T*&> : Side<T*> {};
+template <class T> struct Side<T* const&> : Side<T*> {};
+template <class T, size_t N> struct Side<T (&)[N]> : Element<T> {
+    static const size_t size = N * sizeof(T);
+};
 
-// One value is often moved for its bits, as after an atomic on a `float`. Narrow integers are packed into wide ones.
-template <class T, class U> void compare(const char* function, size_t bytes) {
-    int to = Element<T>::bytes, from = Element<U>::bytes;
-    bool are_floating = Element<T>::is_floating && Element<U>::is_floating;
-    if (__warpbook_mixed_types && (are_floating || bytes > 8 || (to != from && (Element<T>::is_floating || Element<U>::is_floating))))
-        __warpbook_mixed_types(function, Element<T>::name(), Element<U>::name());
-}
+template <class To, class From> struct Copy {
+    enum { floating = To::is_floating + From::is_floating, differ_in_size = int(To::bytes) != int(From::bytes) };
+    // Halves are often kept as 16-bit integers on the host.
+    enum { is_mixed = To::bytes && From::bytes && (differ_in_size || (floating == 1 && To::bytes > 2)) };
+
+    static void check(const char* function, size_t bytes, cudaMemcpyKind direction) {
+        if (!__warpbook_mixed_types) return;
+        // One value is often moved for its bits, as after an atomic on a `float`.
+        if (is_mixed && (bytes > 8 || (floating && differ_in_size))) __warpbook_mixed_types(function, To::name(), From::name());
+        if (To::size && bytes > To::size && direction != cudaMemcpyHostToDevice)
+            __warpbook_past_array(function, true, bytes, To::size);
+        if (From::size && bytes > From::size && direction != cudaMemcpyDeviceToHost)
+            __warpbook_past_array(function, false, bytes, From::size);
+    }
+};
+
+template <class T, class U, size_t sizes = Side<T>::size + Side<U>::size>
+using IfWorthChecking = typename If<sizes != 0 || Copy<Side<T>, Side<U>>::is_mixed>::Call;
 
 template <class T> void judge(const char* function, double value) {
     if (__warpbook_fill_value && value != 0)
@@ -64,16 +86,17 @@ template <class T> void judge(const char* function, double value) {
 #define WARPBOOK_OVERLOAD static inline __attribute__((always_inline))
 
 template <class T, class U>
-WARPBOOK_OVERLOAD __warpbook::IfMixed<T, U> cudaMemcpy(T* to, U* from, size_t bytes, cudaMemcpyKind direction) {
-    __warpbook::compare<T, U>("cudaMemcpy", bytes);
-    return cudaMemcpy((void*)to, (const void*)from, bytes, direction);
+WARPBOOK_OVERLOAD __warpbook::IfWorthChecking<T, U>
+cudaMemcpy(T&& to, U&& from, size_t bytes, cudaMemcpyKind direction) {
+    __warpbook::Copy<__warpbook::Side<T>, __warpbook::Side<U>>::check("cudaMemcpy", bytes, direction);
+    return cudaMemcpy(static_cast<void*>(to), (const void*)from, bytes, direction);
 }
 
 template <class T, class U>
-WARPBOOK_OVERLOAD __warpbook::IfMixed<T, U> cudaMemcpyAsync(T* to, U* from, size_t bytes, cudaMemcpyKind direction,
-                                                            cudaStream_t stream = 0) {
-    __warpbook::compare<T, U>("cudaMemcpyAsync", bytes);
-    return cudaMemcpyAsync((void*)to, (const void*)from, bytes, direction, stream);
+WARPBOOK_OVERLOAD __warpbook::IfWorthChecking<T, U>
+cudaMemcpyAsync(T&& to, U&& from, size_t bytes, cudaMemcpyKind direction, cudaStream_t stream = 0) {
+    __warpbook::Copy<__warpbook::Side<T>, __warpbook::Side<U>>::check("cudaMemcpyAsync", bytes, direction);
+    return cudaMemcpyAsync(static_cast<void*>(to), (const void*)from, bytes, direction, stream);
 }
 
 // `Value` is a number of one of the types above.

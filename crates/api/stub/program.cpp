@@ -152,9 +152,13 @@ void add_symbol(void** unit, const void* address, const char* name, uint32_t is_
 
 extern "C" {
 
-// `element_types.h` calls these two.
+// `element_types.h` calls these three.
 void __warpbook_mixed_types(const char* function, const char* to, const char* from) {
     server::mixed_types(text((std::string(to) + "," + from).c_str())).as(function).trace().note();
+}
+
+void __warpbook_past_array(const char* function, int is_destination, size_t bytes, size_t size) {
+    server::past_host_allocation(is_destination, bytes, size, size, uint64_t(0)).as(function).trace().ask();
 }
 
 void __warpbook_fill_value(const char* function, double value, const char* element, int is_floating) {

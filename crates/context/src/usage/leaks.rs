@@ -8,13 +8,13 @@ use warpbook_model::{Finding, HostBug, Site};
 /// Fewer are not worth a note.
 const LEAST_LEAKED: usize = 4;
 
-/// Whether each was given to a launch, and never used again once the next had been made. The buffers of an array are
+/// Whether each was given to a launch or to nothing, and never used again once the next had been made. The buffers of an array are
 /// made together and used later, and so are left out.
 fn is_left_behind(allocations: &mut [&TrackedAllocation]) -> bool {
     allocations.sort_by_key(|it| it.usage.allocated_at);
     allocations.windows(2).all(|pair| {
         let (old, new) = (&pair[0].usage, &pair[1].usage);
-        old.latest_launch.is_some() && old.used_at <= new.allocated_at
+        (old.latest_launch.is_some() || old.used_at == 0) && old.used_at <= new.allocated_at
     })
 }
 
