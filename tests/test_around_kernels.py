@@ -151,3 +151,21 @@ def test_inside_a_kernel(kernel, name):
     probe<<<1, 32>>>(&mut DeviceBuffer::<i32>::zeros(64)?, &mut DeviceBuffer::<i32>::zeros(512)?)?;""")
     assert [finding["kind"] for finding in result.findings] == ([kind] if kind else []), result.shown + result.error
     assert kind or result.reply["status"] == "ok", result.error
+
+
+def test_a_pasted_loop_that_updates_in_place_is_not_told_to_use_atomics(kernel):
+    result = kernel.run("""cuda! { __global__ void twice(float* y) { for (int i = 0; i < 64; i++) y[i] *= 2; } }
+    twice<<<1, 32>>>(&mut DeviceBuffer::<f32>::zeros(64)?)?;""")
+    assert "CPU loop" in result.findings[0]["cause"] and "atomic" not in result.shown
+
+
+def test_a_grid_sync_that_a_block_skips_has_its_line(kernel):
+    result = kernel.fail("""cuda! {
+        #include <cooperative_groups.h>
+        __global__ void uneven() {
+            if (blockIdx.x == 0)
+                cooperative_groups::this_grid().sync();
+        }
+    }
+    uneven<<<2, 32>>>()?;""")
+    assert told(result) == [(5, "deadlock")] and "`grid.sync()` waits for every thread" in result.shown

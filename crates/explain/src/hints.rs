@@ -46,7 +46,10 @@ pub fn for_finding(finding: &Finding, line: &str) -> Option<Hint> {
         (_, Kind::Assert, _) | (Bug::BadFormat(_), ..) => see(16),
         (_, Kind::StreamRace, _) | (Bug::Host(HostBug::EarlyClock), ..) => see(22),
         (Bug::Host(HostBug::UnwrittenCopy { cause: UnwrittenCause::GridTooSmall { .. }, .. }), ..)
-        | (Bug::SameElementsWritten { .. }, ..) => see(1),
+        | (Bug::SameElementsWritten { .. } | Bug::Race { cause: RaceCause::WholeLoopInEachThread, .. }, ..) => {
+            see(1)
+        }
+        (Bug::Deadlock { cause: DeadlockCause::GridSyncSkipped, .. }, ..) => see(18),
         (_, Kind::UnwrittenCopy, _) => see(2),
         (Bug::AliasedSharedArrays { .. }, ..) => see(5),
         (Bug::PartialSumDropped { .. }, ..) => see(18),

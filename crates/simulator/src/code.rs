@@ -47,6 +47,8 @@ impl LineId {
 pub struct Source {
     pub line: LineId,
     pub is_in_header: bool,
+    /// In a `-G` build, whose inlined code has only its header's line: the learner's latest call that was inlined.
+    pub inlined_call: LineId,
     /// Tells source positions apart, with the calls that they were inlined at.
     pub position: u32,
     /// How many PTX instructions it stands for.

@@ -25,7 +25,11 @@ pub fn not_finite(
     result_type: &str,
     stored: Option<&ArrayElement>,
 ) -> BugText {
-    let values: Vec<_> = operands.iter().map(|&bits| f64::from_bits(bits)).collect();
+    let mut values: Vec<_> = operands.iter().map(|&bits| f64::from_bits(bits)).collect();
+    // `1 / x` has an instruction of its own.
+    let is_reciprocal = matches!(operation, Operation::Function(name) if name == "rcp");
+    let operation = if is_reciprocal { &Operation::Operator('/') } else { operation };
+    values.splice(..0, is_reciprocal.then_some(1.0));
     let texts: Vec<_> = values.iter().map(|&value| number(value)).collect();
     let did = match operation {
         Operation::Operator(operator) => format!("computes `{}`", texts.join(&format!(" {operator} "))),
@@ -83,12 +87,12 @@ pub fn aliased_arrays(who: &str, read: &str, other: &str) -> BugText {
     .because(ONE_DYNAMIC_ARRAY)
 }
 
+pub const WHOLE_LOOP: &str = "This looks like a CPU loop, which every thread runs in full. Give each thread its \
+     own element, with `blockIdx.x * blockDim.x + threadIdx.x` as the index.";
+
 pub fn same_elements(element: &ArrayElement) -> BugText {
     let event = format!("many threads write the same elements of {}", array_name(element));
-    BugText::continued(event, ", each doing all of the work").because(
-        "This looks like a CPU loop, which every thread runs in full. Give each thread its own element, with \
-         `blockIdx.x * blockDim.x + threadIdx.x` as the index.",
-    )
+    BugText::continued(event, ", each doing all of the work").because(WHOLE_LOOP)
 }
 
 pub fn dropped_sum(who: &str, element: &ArrayElement, threads: u64) -> BugText {

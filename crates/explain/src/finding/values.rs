@@ -73,6 +73,7 @@ fn race_cause(cause: RaceCause) -> &'static str {
             "Threads write different values to the same place, and any of them may be the last. \
              Give each thread an element of its own, or combine the values with an atomic such as `atomicAdd`."
         }
+        RaceCause::WholeLoopInEachThread => super::notes::WHOLE_LOOP,
         RaceCause::LostUpdate => {
             "Reading, changing and writing back are separate steps, so threads overwrite each other's updates. \
              Use an atomic such as `atomicAdd`."

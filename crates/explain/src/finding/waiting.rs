@@ -48,6 +48,10 @@ pub fn deadlock(who: &str, groups: &[WaitingThreads], cause: DeadlockCause) -> B
         DeadlockCause::NoThreadLeft => {
             "No thread is left that could change it. Look for a lock that is not released, or a flag that is never set."
         }
+        DeadlockCause::GridSyncSkipped => {
+            "`grid.sync()` waits for every thread of every block, and some never call it. Move it out of any `if`, \
+             and let no thread return before it."
+        }
         DeadlockCause::CircularWait => {
             "The threads that could end the loop are themselves waiting for those that are in it."
         }

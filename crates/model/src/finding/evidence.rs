@@ -151,6 +151,7 @@ pub enum DeadlockCause {
     BlocksNotResident,
     NoThreadLeft,
     CircularWait,
+    GridSyncSkipped,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -160,6 +161,7 @@ pub enum RaceCause {
     BlockScopeAtomic,
     SamePlaceWritten,
     LostUpdate,
+    WholeLoopInEachThread,
     MissingFence,
     /// One block sets a value, and others update it atomically.
     SetInSameLaunch,

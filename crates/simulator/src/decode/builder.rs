@@ -5,8 +5,8 @@ use crate::code::{Compute, Constant, Flow, Function, LineId, Op, Role, Source, S
 use crate::lanes::{Halves, LaneLoop, Reg, Value, lanewise_loop, vector};
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
-use warpbook_ptx::debug::source_name;
-use warpbook_ptx::{Instruction, Operand, Space, Statement, Variable};
+use warpbook_ptx::debug::{self, source_name};
+use warpbook_ptx::{Instruction, Operand, Position, Space, Statement, Variable};
 
 /// The most parameter bytes that a kernel can take.
 const MAX_PARAMETERS: u64 = 32764;
@@ -127,11 +127,13 @@ pub(super) fn build<'m>(
             Statement::Declare(variable) => builder.declare(variable)?,
             Statement::Label(name) => {
                 builder.place(builder.label(name)?);
+                known.inspect(|known| builder.enter_inlined_call(known, name));
                 prober.iter_mut().for_each(|prober| prober.pass_label(name));
             }
             Statement::BranchTargets(..) | Statement::NoUnroll => {}
             Statement::Source(position, inlined_at) => {
-                builder.source = builder.context.decoded.lines.enter(*position, *inlined_at, builder.source);
+                let source = builder.context.decoded.lines.enter(*position, *inlined_at, builder.source);
+                builder.source = Source { inlined_call: builder.source.inlined_call, ..source };
             }
             Statement::Instruction(instruction) => {
                 prober.iter_mut().for_each(|prober| builder.probe_before(prober, instruction));
@@ -146,6 +148,16 @@ pub(super) fn build<'m>(
 }
 
 impl<'m> Builder<'_, 'm> {
+    /// Notes the learner's call, if one that is inlined begins at this label.
+    fn enter_inlined_call(&mut self, known: &debug::Function, label: &str) {
+        let begun = known.scopes.iter().filter(|scope| scope.labels.as_ref().is_some_and(|it| it.0 == label));
+        for call in begun.filter_map(|scope| scope.inlined.as_ref()) {
+            let line =
+                self.context.decoded.lines.id(Position { file: call.file, line: call.line, column: 0 });
+            self.source.inlined_call = line.unwrap_or(self.source.inlined_call);
+        }
+    }
+
     fn bind(&mut self, name: &'m str, binding: Binding) {
         if let Some(scope) = self.scopes.last_mut() {
             scope.names.insert(name, binding);

@@ -2,7 +2,7 @@
 
 use crate::execute::Line;
 use rustc_hash::FxHashMap;
-use warpbook_model::finding::OverrunCause;
+use warpbook_model::finding::{OverrunCause, RaceCause};
 use warpbook_model::{
     Bug, ErrorCode, Finding, FindingKind, Label, Location, Place, Severity, SimulatorError,
 };
@@ -40,6 +40,18 @@ fn blame_overflow(error: &mut Finding, earlier: &[Finding]) {
         let location = Location { place: overflow.clone(), label: Label::Overflowed };
         if !matches!(overflow, Place::Cuda(at) if lines(error).contains(&(&*at.file, at.line))) {
             error.locations.push(location);
+        }
+    }
+}
+
+/// Puts a race down to the loop that every thread runs in full, if it is in one.
+fn blame_whole_loop(warnings: &mut [Finding]) {
+    let is_loop = |note: &&Finding| matches!(note.bug, Bug::SameElementsWritten { .. });
+    let loops: Vec<_> = warnings.iter().filter(is_loop).cloned().collect();
+    for finding in warnings {
+        let is_in_loop = loops.iter().flat_map(lines).any(|line| lines(finding).contains(&line));
+        if let (Bug::Race { cause, .. }, true) = (&mut finding.bug, is_in_loop) {
+            *cause = RaceCause::WholeLoopInEachThread;
         }
     }
 }
@@ -89,6 +101,7 @@ impl Findings {
 
     pub fn finish(mut self) -> (Vec<Finding>, Option<SimulatorError>) {
         self.error.iter_mut().for_each(|(error, _)| blame_overflow(error, &self.warnings));
+        blame_whole_loop(&mut self.warnings);
         // Beside a proven bug, a note is most likely one of its effects.
         if self.so_far().any(|finding| finding.severity() != Severity::Note) {
             self.warnings.retain(|finding| {

@@ -13,7 +13,7 @@ pub use names::{Subject, pointer_parameters};
 pub use waiting::{queues, spinning_grid, stalled_block};
 
 use crate::code::LineId;
-use crate::execute::{Executor, Grid, Line, Running, Step, Stop, stop};
+use crate::execute::{Executor, Grid, Line, Path, Running, Step, Stop, stop};
 use crate::lanes::{LaneMask, first_lane};
 use warpbook_model::{Bug, ErrorCode, Finding, FindingKind, Label, Location, Place, ThreadId};
 
@@ -33,6 +33,15 @@ impl Grid<'_> {
         let location = |(line, label)| Some(Location { place: Place::Cuda(self.source_line(line)?), label });
         let finding = Finding::new(bug, &self.request.name, lines.into_iter().filter_map(location).collect());
         Finding { thread: Some(thread), shape: Some(self.shape), ..finding }
+    }
+
+    /// `line`, or the learner's call that a library's code was inlined at if the path is in such code.
+    fn line_to_show(&self, line: Line, path: &Path) -> Line {
+        let calls = path.callers.iter().chain([&path.frame]).rev().map(|frame| {
+            let function = &self.module_at(frame.module).program.code.functions[frame.function as usize];
+            Line { module: frame.module, id: function.sources[frame.pc as usize].inlined_call }
+        });
+        std::iter::once(line).chain(calls).find(|line| line.id != LineId::NONE).unwrap_or(line)
     }
 }
 
@@ -58,8 +67,11 @@ impl Executor<'_, '_, '_> {
 impl Running<'_, '_, '_, '_> {
     /// A finding on the current line, about the lanes of `mask`.
     pub fn finding(&self, bug: Bug, mask: LaneMask) -> Finding {
-        let finding =
-            self.executor.grid.finding(bug, self.thread(first_lane(mask)), [(self.line(), Label::Bug)]);
+        let finding = self.executor.grid.finding(
+            bug,
+            self.thread(first_lane(mask)),
+            [(self.executor.grid.line_to_show(self.line(), &self.path), Label::Bug)],
+        );
         Finding { count: mask.count_ones().into(), ..finding }
     }
 

@@ -24,6 +24,7 @@ fn operation(exchange: Exchange) -> WarpOperation {
 /// Threads that wait at one place.
 pub struct Queue {
     pub line: Line,
+    is_in_header: bool,
     waiting_for: WaitingFor,
     pub threads: u64,
     pub first: ThreadId,
@@ -59,7 +60,8 @@ pub fn queues<'a>(grid: &Grid, blocks: impl IntoIterator<Item = &'a Block>) -> V
             _ => WaitingFor::MemoryToChange,
         };
         Queue {
-            line,
+            line: grid.line_to_show(line, path),
+            is_in_header: source.is_in_header,
             waiting_for,
             threads: group.iter().map(|(path, _)| u64::from(path.mask.count_ones())).sum(),
             first,
@@ -107,6 +109,9 @@ pub fn spinning_grid(executor: &Executor, blocks: &[Box<Block>], has_more: bool)
     queues.sort_by_key(|queue| !is_spinning(queue));
     let cause = match () {
         () if has_more => DeadlockCause::BlocksNotResident,
+        () if executor.grid.workspace != 0 && queues.first().is_some_and(|it| it.is_in_header) => {
+            DeadlockCause::GridSyncSkipped
+        }
         () if queues.iter().all(is_spinning) => DeadlockCause::NoThreadLeft,
         () => DeadlockCause::CircularWait,
     };
