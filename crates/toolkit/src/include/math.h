@@ -18,15 +18,24 @@
 #define M_SQRT2 1.4142135623730951
 #define M_SQRT1_2 0.7071067811865476
 #endif
+// An older NVRTC has no `__builtin_bit_cast`, and takes these divisions as constants.
+#if __CUDACC_VER_MAJOR__ >= 13
+#define __WARPBOOK_INFINITY __builtin_bit_cast(float, 0x7f800000)
+#define __WARPBOOK_NAN __builtin_bit_cast(float, 0x7fc00000)
+#else
+#define __WARPBOOK_INFINITY (1.0f / 0.0f)
+#define __WARPBOOK_NAN (-(0.0f / 0.0f))
+#endif
+
 #ifndef INFINITY
-#define INFINITY __builtin_bit_cast(float, 0x7f800000)
+#define INFINITY __WARPBOOK_INFINITY
 #endif
 #ifndef NAN
-#define NAN __builtin_bit_cast(float, 0x7fc00000)
+#define NAN __WARPBOOK_NAN
 #endif
 #ifndef HUGE_VAL
-#define HUGE_VAL __builtin_bit_cast(double, 0x7ff0000000000000LL)
-#define HUGE_VALF __builtin_bit_cast(float, 0x7f800000)
+#define HUGE_VAL ((double)__WARPBOOK_INFINITY)
+#define HUGE_VALF __WARPBOOK_INFINITY
 #endif
 namespace std {
 using ::acos; using ::acosf; using ::acosh; using ::acoshf; using ::asin; using ::asinf; using ::asinh;
