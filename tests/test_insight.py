@@ -185,8 +185,7 @@ def test_scattered_reads_of_constant_memory_are_counted(kernel):
         compare(&[("together", &together), ("apart", &apart)]).show();
         apart
     """)
-    bars = pictures(result)[0]
-    assert "constant passes" in texts(bars) and "together = 2, apart = 16" in bars["text/plain"]
+    assert re.search(r"constant passes.*\n +together .* 2 .*\n +apart .* 16 ", result.shown)
     assert "read table: 8 (best 1)" in result.value
     assert re.search(r"constant loads +2 requests, 16 passes", result.value)
 
@@ -277,7 +276,7 @@ def test_misuse_is_explained(kernel):
     assert "Give `follow` its `.bytes(…)`" in refusal
 
 
-def test_bench_gives_a_time_on_a_gpu_and_counts_on_the_simulator(kernel):
+def test_bench_gives_a_time_on_a_gpu_and_an_estimate_on_the_simulator(kernel):
     result = kernel.run("""
         let mut timed = Vec::new();
         for stride in [1, 32] {
@@ -298,7 +297,8 @@ def test_bench_gives_a_time_on_a_gpu_and_counts_on_the_simulator(kernel):
         assert result.stdout == "false"
         assert "no GPU time" in result.value and "no GPU time" in result.shown
         assert "1,024 requests, 32,768 sectors" in result.value
-        assert not re.search(r"\d (µs|ms)", result.value + result.shown)
+        assert "µs on an H100 (estimated)" in result.value
+        assert {"estimated time (µs)", "estimated GFLOP/s"} <= {text for it in pictures(result) for text in texts(it)}
 
 
 def test_a_race_has_a_picture(kernel):

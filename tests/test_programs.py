@@ -83,7 +83,7 @@ def test_a_wait_in_device_code_is_explained(kernel):
 def test_the_runtime_does_what_courses_ask_of_it(kernel):
     result = kernel.run(cell("runtime.cu"))
     assert (result.stdout, result.stderr, result.findings) == ("0 failures\n", "", [])
-    assert ("how long the simulation took" in result.shown) == (DEVICE == "sim")
+    assert ("an estimate of how long" in result.shown) == (DEVICE == "sim")
 
 
 @pytest.mark.parametrize("name", ["graphs.cu", "textures.cu", "variants.cu"])

@@ -1,7 +1,7 @@
 //! What a `bench` shows.
 
 use super::estimate;
-use super::inspection::{caveats, totals};
+use super::inspection::{caveats, sampling, totals};
 use super::page::{Entry, Page, Tone};
 use super::peak::Peak;
 use crate::explain::Sources;
@@ -64,6 +64,7 @@ fn counted_work(page: &mut Page, result: &Labelled) {
         ("arithmetic", rate(result.operations, "GFLOP/s")),
     ];
     page.table(&["", ""], &totals(&result.measurement).into_iter().chain(named(rows)).collect::<Vec<_>>());
+    sampling(page, &result.measurement);
     page.paragraph(Tone::Quiet, NO_GPU_TIME);
 }
 

@@ -1,12 +1,12 @@
 //! What a `compare` shows: bars or a roofline, and then a table. Where nothing was measured, estimates are compared.
 
 use super::bench::{NO_GPU_TIME, estimated_rate, percent, time};
-use super::inspection::{caveats, constant_loads};
+use super::inspection::{caveats, constant_loads, sampling};
 use super::page::{Entry, Page, Tone};
 use super::peak::Peak;
 use crate::output::Bundle;
 use warpbook_charts::wording::{count, duration, number, rounded, significant, time_unit};
-use warpbook_explain::estimate::card_name;
+use warpbook_explain::estimate::{card_name, gap};
 use warpbook_model::plot::{Axis, Body, Figure, Sample, Series, Style};
 use warpbook_model::trial::{Comparison, Labelled, Measurement};
 
@@ -48,12 +48,15 @@ pub fn comparison_bundles(comparison: &Comparison) -> Result<Vec<Bundle>, String
     if times.is_empty() {
         estimate_table(&mut page, results);
         count_table(&mut page, results);
+        results.iter().for_each(|result| sampling(&mut page, &result.measurement));
         page.paragraph(Tone::Quiet, NO_GPU_TIME);
     } else {
         time_table(&mut page, results, &times);
     }
     for result in results {
-        for caveat in caveats(&result.measurement) {
+        let estimated = result.measurement.kernels.iter().filter(|_| times.is_empty());
+        let gaps = estimated.flat_map(|launches| &launches.estimate.gaps).map(|&it| gap(it).to_owned());
+        for caveat in caveats(&result.measurement).into_iter().chain(gaps) {
             page.paragraph(Tone::Bad, &format!("{}: {caveat}", result.name()));
         }
     }

@@ -63,33 +63,28 @@ fn placement(placement: &Placement) -> String {
     let Placement { fitting_blocks, limit, resident_warps, most_warps, .. } = placement;
     let registers =
         placement.registers.map(|count| format!("{count} registers a thread. ")).unwrap_or_default();
-    let fit = format!(
-        "{} {}",
-        counted(*fitting_blocks as usize, "block"),
-        if *fitting_blocks == 1 { "fits" } else { "fit" }
-    );
+    let room = counted(*fitting_blocks as usize, "such block");
+    let limit = match &**limit {
+        "blocks" => "the most that it can hold".into(),
+        resource => format!("limited by its {resource}"),
+    };
     let waves = match placement.waves() {
-        ..=1.0 => "all blocks run at once".into(),
-        waves => format!("the grid takes {} waves", number(waves, 2)),
+        ..=1.0 => "All blocks run at once".into(),
+        waves => format!("The grid takes {} waves", number(waves, 2)),
     };
     format!(
-        "{registers}{fit} on a multiprocessor (the limit is its {limit}), and {waves}, with up to {resident_warps} of \
-         {most_warps} warps on each."
+        "{registers}A multiprocessor has room for {room} ({limit}). {waves}, and the fullest multiprocessor has \
+         {resident_warps} of its {most_warps} warps."
     )
 }
 
 pub fn units(page: &mut Page, estimate: &Estimate) {
-    let row = |&(unit, share): &(_, f64)| {
-        vec![Entry::prose(unit_name(unit)), Entry::bar(share), Entry::number(whole_percent(share))]
-    };
-    // The busiest is always shown, since it is a lesson too that it is idle.
-    let shown = estimate
-        .busy
-        .iter()
-        .take(MOST_UNITS)
-        .enumerate()
-        .filter(|(index, it)| *index == 0 || it.1 >= LEAST_SHARE);
-    page.table(&["unit", "busy (estimated)", ""], &shown.map(|(_, it)| row(it)).collect::<Vec<_>>());
+    let row = |name, share| vec![Entry::prose(name), Entry::bar(share), Entry::number(whole_percent(share))];
+    let used = estimate.placement.blocks as f64 / f64::from(estimate.placement.multiprocessors);
+    let shown = estimate.busy.iter().take(MOST_UNITS).filter(|(_, share)| *share >= LEAST_SHARE);
+    let rows = shown.map(|&(unit, share)| row(unit_name(unit), share));
+    let rows = (used < 1.0).then(|| row("multiprocessors with a block", used)).into_iter().chain(rows);
+    page.table(&["unit", "busy (estimated)", ""], &rows.collect::<Vec<_>>());
     page.paragraph(Tone::Quiet, &placement(&estimate.placement));
 }
 

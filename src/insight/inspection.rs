@@ -68,6 +68,7 @@ pub fn report(
         }
     }
     page.table(&["in all", ""], &totals(measurement));
+    sampling(&mut page, measurement);
     caveats(measurement).iter().for_each(|caveat| page.paragraph(Tone::Bad, caveat));
     if measurement.kernels.len() > MOST_DRAWN {
         page.paragraph(Tone::Quiet, &format!("Only the first {MOST_DRAWN} kernels are drawn."));
@@ -235,6 +236,25 @@ pub fn totals(measurement: &Measurement) -> Vec<Vec<Entry>> {
     used.map(|(name, (_, text))| vec![Entry::prose(name), Entry::prose(text)]).collect()
 }
 
+/// Says of each kernel that did not run whole how its counts were made.
+pub fn sampling(page: &mut Page, measurement: &Measurement) {
+    for launches in &measurement.kernels {
+        let (tone, how) = match launches.cut_short {
+            true => (Tone::Bad, "a block was stopped part of the way, so the counts are too low".into()),
+            false if launches.blocks_run == launches.blocks => continue,
+            false => {
+                let [run, all] = [launches.blocks_run, launches.blocks].map(|blocks| count(blocks as usize));
+                (
+                    Tone::Quiet,
+                    format!("{run} of its {all} blocks ran, and the counts are scaled up from those"),
+                )
+            }
+        };
+        let kernel = &launches.profile.kernel;
+        page.paragraph(tone, &format!("`{kernel}` is too large to simulate whole, and was sampled: {how}."));
+    }
+}
+
 pub fn caveats(measurement: &Measurement) -> Vec<String> {
     let unmodelled = measurement
         .names
@@ -242,27 +262,10 @@ pub fn caveats(measurement: &Measurement) -> Vec<String> {
         .filter(|name| measurement.kernels.iter().all(|it| it.profile.kernel != **name));
     let unmodelled =
         unmodelled.map(|name| format!("The simulator could not run `{name}`, so it has no estimate."));
-    let sampling =
-        measurement.kernels.iter().filter(|_| measurement.timing.is_none()).filter_map(|launches| {
-            let how = match launches.cut_short {
-                true => "a block was stopped part of the way, so the counts are too low".into(),
-                false if launches.blocks_run == launches.blocks => return None,
-                false => format!(
-                    "{} of its {} blocks ran, and the counts are scaled up from those",
-                    count(launches.blocks_run as usize),
-                    count(launches.blocks as usize)
-                ),
-            };
-            Some(format!(
-                "`{}` is too large to simulate whole, and was sampled: {how}.",
-                launches.profile.kernel
-            ))
-        });
     let shared = measurement.timing.as_ref().filter(|timing| timing.was_shared).map(|_| {
         "Another process was using the card, so this time may be too long. `!nvidia-smi` shows which.".into()
     });
-    sampling
-        .chain(unmodelled)
+    unmodelled
         .chain(shared)
         .chain(
             measurement

@@ -169,7 +169,9 @@ fn conflicted<'a>(subject: &str, profile: &Profile, traffic: &'a Traffic) -> Ver
             )
         }
         (Some(_), None) => {
-            "No padding of the rows cures this. Have neighbouring threads take neighbouring words.".into()
+            "No padding of the rows removes these conflicts without adding others. Have neighbouring threads take \
+             neighbouring words."
+                .into()
         }
         (None, _) => {
             "Have neighbouring threads take neighbouring words, or make the stride odd by padding.".into()

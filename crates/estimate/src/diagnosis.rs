@@ -103,8 +103,8 @@ pub fn explain(
 
     let weight = |cost: &StepCost| match (limiting, cost.access) {
         (Some(Unit::Atomics), Some((Space::Global, Action::Atomic))) => cost.requests as f64,
+        (Some(Unit::BlockStarts) | None, _) => cost.stalls + cost.demand[Unit::Issue],
         (Some(unit), _) => cost.demand[unit],
-        (None, _) => cost.stalls + cost.demand[Unit::Issue],
     };
     let total: f64 =
         steps().map(|(_, cost)| weight(cost)).sum::<f64>() + limiting.map_or(0.0, |it| costs.spills[it]);

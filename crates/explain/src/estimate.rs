@@ -44,7 +44,7 @@ fn busy(unit: Unit) -> (&'static str, &'static str) {
         ),
         Unit::Single => (
             "single-precision arithmetic keeps the FP32 pipe busy",
-            "This is near the card's limit. Only less arithmetic, or tensor cores, will help.",
+            "Most instructions are the arithmetic itself. A large gain now needs less arithmetic, or tensor cores.",
         ),
         Unit::Double => (
             "double-precision arithmetic keeps the FP64 pipe busy",
