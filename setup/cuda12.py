@@ -1,4 +1,7 @@
-"""Installs a CUDA 12 from conda-forge, since NVIDIA's wheels of it have no nvcc. Usage: cuda12.py FOLDER VERSION"""
+"""Installs a CUDA 12 from conda-forge, since NVIDIA's wheels of it have no nvcc.
+
+Usage: cuda12.py FOLDER VERSION [PACKAGE...]
+"""
 
 import sys
 from pathlib import Path
@@ -16,7 +19,7 @@ def main() -> None:
         "cuda-nvdisasm",
         "libcurand-dev",
     ]
-    install_packages(folder, [f"cuda-version={version}", *parts])
+    install_packages(folder, [f"cuda-version={version}", *parts, *sys.argv[3:]])
 
 
 if __name__ == "__main__":

@@ -1,8 +1,10 @@
 #!/bin/sh
 # Fetches JupyterLab, NVIDIA's compilers, Rust and a C++ compiler into the folder given. It can be run again.
+# With --libraries after the folder, it also fetches cuBLAS and cuFFT for a GPU.
 # install.sh runs this before it builds warpbook, and `warpbook setup` runs the copy that it carries.
 set -eu
 prefix=$1
+libraries=${2:-}
 here=$(dirname -- "$0")
 
 fail() {
@@ -139,6 +141,20 @@ if "install_cuda_${cuda%.*}"; then
 else
   rm -f "$prefix/share/warpbook/cuda-choice"
   echo "    They could not be installed, for the reason above. A CUDA toolkit on this machine will be used, if there is one."
+fi
+
+echo "==> The headers of cuBLAS, cuFFT and NVTX (under NVIDIA's licences)"
+[ -d "$prefix/share/warpbook/include" ] || rm -f "$prefix/share/warpbook/done-headers.py"
+once headers.py script headers.py "$prefix/share/warpbook/include" "$cuda" ||
+  echo "    They could not be installed, for the reason above. Only programs that use those libraries need them."
+
+if [ -n "$libraries" ]; then
+  echo "==> cuBLAS and cuFFT for a GPU (under NVIDIA's licence)"
+  if [ "${cuda%.*}" = 12 ]; then
+    script cuda12.py "$prefix/cuda" "$cuda" libcublas libcufft
+  else
+    pip_install libraries.txt
+  fi || fail "the libraries could not be installed. The error above says why."
 fi
 
 echo "==> Rust and a C++ compiler"

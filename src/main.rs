@@ -32,7 +32,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 fn main() -> ExitCode {
     // SAFETY: no thread has been started.
     let result = rust::shim::run_if_called()
-        .or_else(programs::nvcc::run_if_called)
+        .or_else(|| unsafe { programs::tools::run_if_called() })
         .unwrap_or_else(|| unsafe { commands::Command::parse().run() });
     result.unwrap_or_else(|error| {
         eprintln!("warpbook: {error:#}");

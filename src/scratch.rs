@@ -55,7 +55,7 @@ impl Scratch {
     }
 
     /// Makes the folder again if it is gone. One that somebody else has put in its place is refused.
-    pub fn mend(&self) -> Result<()> {
+    pub fn repair(&self) -> Result<()> {
         std::fs::DirBuilder::new().recursive(true).mode(0o700).create(&self.path)?;
         let is_ours = self.path.symlink_metadata()?.uid() == self.owner;
         anyhow::ensure!(is_ours, "{} now belongs to another user", self.path.display());

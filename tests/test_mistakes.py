@@ -13,6 +13,7 @@ TOLD = {
     "atomic_fallback": (COMPILE_ERROR, "Delete this function"),
     "copy_back_unwritten": ("unwritten-copy", "No launch has been given this memory"),
     "copy_overruns_host": ("out-of-bounds", "writes 1024 bytes of host memory, but that allocation has only 256"),
+    "cublas_leading_dimension": ("invalid-call", "row-major"),
     "curand_same_stream": ("suspicious", "sequence"),
     "destructor_frees_argument": ("use-after-free", "the destructor of the copy freed"),
     "doubles_as_floats": ("suspicious", "holds `double`, and its destination `float`"),

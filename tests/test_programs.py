@@ -211,8 +211,8 @@ def test_a_crash_has_its_signal_its_line_and_its_cause(kernel):
 def test_what_the_simulator_lacks_is_named(kernel):
     result = make(kernel, "ipc")
     assert "`cudaIpcGetMemHandle` is not supported on the simulator" in result.error and "went on" not in result.stdout
-    code = '%%cuda -lcublas\nextern "C" int cublasCreate_v2(void*);\nint main() { cublasCreate_v2(0); }'
-    assert "`cublasCreate` is not supported on the simulator" in kernel.fail(code).error
+    code = '%%cuda -lcusparse\nextern "C" int cusparseCreate(void*);\nint main() { cusparseCreate(0); }'
+    assert "`cusparseCreate` is not supported on the simulator" in kernel.fail(code).error
 
 
 def test_input_is_asked_for_when_it_is_read(kernel):
@@ -232,7 +232,7 @@ def test_an_interrupt_ends_the_program_and_nothing_else(kernel):
 def test_build_errors_are_at_the_typed_line(kernel):
     result = kernel.fail("%%cuda\nint main() {\n    int a = missing;\n}")
     assert f"cell {result.count}, line 3, column 13" in result.error
-    result = kernel.fail("%%cuda\n#include <cublas_absent.h>\nint main() {}")
+    result = kernel.fail("%%cuda\n#include <cusolver_absent.h>\nint main() {}")
     assert "line 2" in result.error and "not supported on the simulator" in result.error
 
 

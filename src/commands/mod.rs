@@ -3,6 +3,7 @@
 mod batch;
 mod check;
 mod doctor;
+mod exec;
 mod install;
 mod kernel;
 mod lab;
@@ -31,6 +32,8 @@ pub enum Command {
     Lab(lab::Arguments),
     /// Runs a notebook (.ipynb or .md) or a program (.cu) with no browser and no Python
     Run(run::Arguments),
+    /// Runs a command, such as `make` or `cargo run`, with warpbook's nvcc. With no GPU, the simulator is its driver
+    Exec(exec::Arguments),
     /// Grades the exercises in notebooks. The exit status is 0 only if all pass
     Check(check::Arguments),
     /// Proves lessons, and builds them into notebooks to hand out
@@ -48,7 +51,7 @@ pub enum Command {
         ignored: Vec<OsString>,
     },
     /// Fetches the tools that are missing: Rust, NVIDIA's compilers and JupyterLab
-    Setup,
+    Setup(setup::Setup),
     /// Removes the tools, the caches and the kernelspec, and none of your notebooks
     Uninstall(setup::Uninstall),
     #[command(hide = true)]
@@ -85,7 +88,8 @@ impl Command {
                 Self::Doctor => return Ok(doctor::run()),
                 Self::Install(arguments) => install::run(arguments)?,
                 Self::Kernel { connection_file, .. } => kernel::run(&connection_file, Workspace::enter()?)?,
-                Self::Setup => return setup::run(),
+                Self::Exec(arguments) => exec::run(arguments)?,
+                Self::Setup(arguments) => return setup::run(arguments),
                 Self::Uninstall(arguments) => setup::uninstall(arguments)?,
                 Self::Prepare => return setup::prepare(),
                 Self::Worker(arguments) => worker::run(arguments)?,

@@ -40,10 +40,19 @@ fn tools_folder() -> Result<PathBuf> {
     around.or_else(installation::default_prefix).context("you have no home folder to put the tools in")
 }
 
-pub fn run() -> Result<ExitCode> {
+#[derive(clap::Args)]
+pub struct Setup {
+    /// Also fetches NVIDIA's cuBLAS and cuFFT, which only a GPU needs. They take about 1 GB
+    #[arg(long)]
+    libraries: bool,
+}
+
+pub fn run(Setup { libraries }: Setup) -> Result<ExitCode> {
     let scripts = tempfile::tempdir()?;
     SCRIPTS.extract(&scripts)?;
-    let fetched = Command::new("sh").arg(scripts.path().join("tools.sh")).arg(tools_folder()?).status();
+    let mut script = Command::new("sh");
+    script.arg(scripts.path().join("tools.sh")).arg(tools_folder()?).args(libraries.then_some("--libraries"));
+    let fetched = script.status();
     ensure!(fetched.context("`sh` cannot be run")?.success(), "the set-up did not finish");
     // A new process, which finds the tools that were just fetched.
     let prepared = Command::new(installation::executable()?).arg("prepare").status()?;

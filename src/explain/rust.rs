@@ -65,11 +65,12 @@ fn add_advice(mut report: Report, child: &Value, sources: &Sources) -> Report {
         ([], _) => report.notes.push((label, message)),
         ([only], Some(span)) if let Some(new) = only["suggested_replacement"].as_str() => {
             let [before, _, after] = span.parts();
-            let mended = format!("{before}{}{after}", tidy(new));
+            let repaired = format!("{before}{}{after}", tidy(new));
             let is_one_line = only["line_start"] == only["line_end"] && !new.contains('\n');
-            report
-                .notes
-                .push((label, if is_one_line { format!("{message}: `{}`", mended.trim()) } else { message }));
+            report.notes.push((
+                label,
+                if is_one_line { format!("{message}: `{}`", repaired.trim()) } else { message },
+            ));
         }
         ([_], Some(span)) => report.excerpts.push((span, message)),
         (_, Some(_)) => report.notes.push((label, message)),

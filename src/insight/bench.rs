@@ -29,7 +29,7 @@ pub fn bench_bundle(result: &Labelled, sources: &Sources) -> Bundle {
     }
     estimate::total(&mut page, measurement);
     if let Some(slowest) = measurement.slowest() {
-        if measurement.kernels.len() > 1 {
+        if measurement.kernels.len() > 1 && !measurement.is_led_by_library() {
             page.paragraph(Tone::Plain, &format!("`{}` takes longest.", slowest.profile.kernel));
         }
         estimate::headline(&mut page, slowest, measurement.timing.as_ref().map(|_| "What limits it"));
@@ -58,7 +58,7 @@ fn counted_work(page: &mut Page, result: &Labelled) {
     };
     let intensity = result.operations.zip(result.bytes.filter(|&bytes| bytes >= 1.0));
     let rows = [
-        ("bytes", result.bytes.map(needed)),
+        ("bytes", result.bytes.filter(|_| result.measurement.library_microseconds == 0.0).map(needed)),
         ("operations a byte", intensity.map(|(operations, bytes)| number(operations / bytes, 3))),
         ("memory", rate(result.bytes, "GB/s")),
         ("arithmetic", rate(result.operations, "GFLOP/s")),

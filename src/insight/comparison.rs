@@ -36,8 +36,7 @@ pub fn comparison_bundles(comparison: &Comparison) -> Result<Vec<Bundle>, String
                 .into(),
         );
     }
-    let card = results.iter().find_map(|result| Some(&*result.measurement.slowest()?.estimate.card));
-    let estimated_for = card.filter(|_| times.is_empty());
+    let estimated_for = times.is_empty().then_some(&*results[0].measurement.card);
     let mut figure =
         if comparison.as_roofline { roofline(results, estimated_for)? } else { bars(results, estimated_for) };
     if let Some(title) = &comparison.title {
@@ -47,7 +46,10 @@ pub fn comparison_bundles(comparison: &Comparison) -> Result<Vec<Bundle>, String
     let mut page = Page::default();
     if times.is_empty() {
         estimate_table(&mut page, results);
-        count_table(&mut page, results);
+        count_table(
+            &mut page,
+            &Vec::from_iter(results.iter().filter(|it| !it.measurement.kernels.is_empty()).cloned()),
+        );
         results.iter().for_each(|result| sampling(&mut page, &result.measurement));
         page.paragraph(Tone::Quiet, NO_GPU_TIME);
     } else {
@@ -133,7 +135,8 @@ fn time_table(page: &mut Page, results: &[Labelled], times: &[f64]) {
             ]);
         }
         let numbers = texts.into_iter().map(|text| Entry::number(text.unwrap_or_default()));
-        let limit = result.measurement.slowest().map(|_| Entry::prose(&result.measurement.bottleneck));
+        let limit =
+            result.measurement.estimated_microseconds.map(|_| Entry::prose(&result.measurement.bottleneck));
         std::iter::once(Entry::prose(result.name())).chain(numbers).chain(limit).collect()
     };
     let head = [

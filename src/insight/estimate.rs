@@ -13,8 +13,8 @@ const MOST_LINES: usize = 3;
 pub const LEAST_SHARE: f64 = 0.02;
 
 /// "about 410 µs on an H100 (estimated)"
-pub fn about(microseconds: f64, estimate: &Estimate) -> String {
-    format!("about {} on {} (estimated)", duration(microseconds, 2), card_name(&estimate.card))
+pub fn about(microseconds: f64, card: &str) -> String {
+    format!("about {} on {} (estimated)", duration(microseconds, 2), card_name(card))
 }
 
 pub fn whole_percent(share: f64) -> String {
@@ -29,13 +29,22 @@ pub fn is_fault(estimate: &Estimate) -> bool {
 
 /// The estimate of all the work, if that is more than one kernel's launches one after another.
 pub fn total(page: &mut Page, measurement: &Measurement) {
-    if let (Some(microseconds), Some(slowest)) = (measurement.estimated_microseconds, measurement.slowest())
-        && (microseconds / slowest.estimated_microseconds - 1.0).abs() > 1e-3
+    let Some(microseconds) = measurement.estimated_microseconds else { return };
+    if measurement
+        .slowest()
+        .is_none_or(|slowest| (microseconds / slowest.estimated_microseconds - 1.0).abs() > 1e-3)
     {
         page.paragraph(
             Tone::Plain,
-            &format!("All the work takes {}.", about(microseconds, &slowest.estimate)),
+            &format!("All the work takes {}.", about(microseconds, &measurement.card)),
         );
+    }
+    if measurement.library_microseconds > 0.0 {
+        let time = duration(measurement.library_microseconds, 2);
+        let note = format!(
+            "NVIDIA's libraries take about {time} of that, going by recordings of them. They have no counts."
+        );
+        page.paragraph(Tone::Quiet, &note);
     }
 }
 
@@ -48,7 +57,7 @@ pub fn headline(page: &mut Page, launches: &Launches, measured: Option<&str>) {
     } else {
         String::new()
     };
-    let time = format!("{}{all}", about(launches.estimated_microseconds, estimate));
+    let time = format!("{}{all}", about(launches.estimated_microseconds, &estimate.card));
     let tone = if is_fault(estimate) { Tone::Bad } else { Tone::Neutral };
     match measured {
         Some(measured) => {

@@ -114,7 +114,10 @@ pub fn profile_bundles(
         (timeline.estimated_for.is_none() && !times.is_empty())
             .then(|| format!("{mean} on the GPU (measured){each}"))
     };
-    let reports =
-        if measurement.names.is_empty() { Vec::new() } else { report(measurement, "", &measured, sources)? };
+    let reports = if measurement.kernels.is_empty() {
+        Vec::new()
+    } else {
+        report(measurement, "", &measured, sources)?
+    };
     Ok(reports.into_iter().chain(timeline_bundles(timeline)?).collect())
 }

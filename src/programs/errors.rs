@@ -1,5 +1,6 @@
 //! What nvcc, the host's compiler and the linkers said, as reports.
 
+use super::libraries::Library;
 use crate::explain::{Report, Sources, in_plain_names, program_report};
 use regex::Regex;
 use std::path::Path;
@@ -19,18 +20,13 @@ static LINKER: LazyLock<Regex> = LazyLock::new(|| {
         r"(?m)^(?:\S*ld\S*: )?(?:(?<file>[^:\n]+):(?<line>\d+):)?.*?(?<what>undefined reference to|multiple definition of) `(?<name>[^'\n]+)'",
     )
 });
-static LIBRARY: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(r"^(cu(blas|rand|fft|sparse|solver|dnn|tensor)|npp|nccl|nvrtc|nvtx|cu)[A-Z]\w*$")
-});
 
 fn of_linker(log: &str, is_simulator: bool) -> impl Iterator<Item = Diagnostic> {
     LINKER.captures_iter(log).map(move |found| {
         let name = found["name"].trim_end_matches("_v2");
-        let message = match is_simulator && LIBRARY.is_match(name) {
-            true => format!(
-                "`{name}` is not supported on the simulator, which has only the CUDA runtime. This program needs a \
-                 GPU, and a toolkit that has the library"
-            ),
+        let is_nvidias = Library::of_function(name).is_some() || name.starts_with("npp");
+        let message = match is_simulator && is_nvidias && found["what"].starts_with("undefined") {
+            true => format!("`{name}` is not supported on the simulator. This program needs a GPU"),
             false => format!("{} `{name}`", &found["what"]),
         };
         let at = found.name("file").zip(found.name("line").and_then(|line| line.as_str().parse().ok()));
@@ -47,14 +43,19 @@ fn of_linker(log: &str, is_simulator: bool) -> impl Iterator<Item = Diagnostic> 
 fn blame_learners_line(diagnostic: &mut Diagnostic, toolkit: &Toolkit) {
     let is_foreign = |at: &SourceLine| {
         Path::new(&at.file).starts_with(toolkit.root())
-            || ["/include/c++/", "/include/crt/"].iter().any(|it| at.file.contains(it))
+            || ["/include/c++/", "/include/crt/", "/share/warpbook/include/"]
+                .iter()
+                .any(|it| at.file.contains(it))
     };
     let own = diagnostic.notes.iter().filter_map(|(_, at)| at.clone()).find(|at| !is_foreign(at));
     if diagnostic.at.as_ref().is_some_and(is_foreign) && own.is_some() {
         let header = std::mem::replace(&mut diagnostic.at, own);
         diagnostic.notes = vec![("in this header".into(), header)];
     }
-    diagnostic.notes.retain(|(_, at)| at.as_ref().is_none_or(|at| !at.file.ends_with("/superseded.h")));
+    diagnostic.notes.retain(|(_, at)| {
+        at.as_ref()
+            .is_none_or(|at| !["/superseded.h", "/removed_fields.h"].iter().any(|it| at.file.ends_with(it)))
+    });
     diagnostic.notes.truncate(MOST_NOTES);
 }
 

@@ -5,13 +5,16 @@
 
 mod build;
 pub mod errors;
+mod host_compiler;
 mod invocation;
+mod libraries;
 pub mod magic;
 mod notices;
-pub mod nvcc;
+mod nvcc;
 pub mod server;
 mod sources;
 mod target;
+pub mod tools;
 mod unchecked;
 
 pub use build::ProgramBuilder;

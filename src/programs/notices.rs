@@ -1,7 +1,7 @@
 //! Turns what a running program's server tells into what the learner reads.
 
 use super::unchecked::is_ignored;
-use crate::explain::{Report, Sources, with_hint};
+use crate::explain::{Origin, Report, Source, Sources, with_hint};
 use warpbook_api::{FailedCall, Notice, Problem};
 use warpbook_explain::{Language, hints};
 use warpbook_model::{Failure, device};
@@ -51,8 +51,13 @@ fn unchecked(failure: &Failure, first: &FailedCall, sources: &Sources) -> Report
 }
 
 /// Gives nothing for an error that the program has seen to.
-pub fn present(notice: Notice, sources: &Sources) -> Option<Told> {
+pub fn present(notice: Notice, sources: &mut Sources) -> Option<Told> {
     Some(match notice {
+        Notice::Source(file, text) => {
+            let source = Source { origin: Origin::File("the source given to NVRTC".into()), text };
+            sources.name_cuda(&file, source.into());
+            return None;
+        }
         Notice::Device(report) => Told::Device(report),
         Notice::Trace(Ok(view)) => Told::Shown(vec![crate::trace::trace_bundle(&view, sources, Language::C)]),
         Notice::Profile(measurement, timeline) => {

@@ -29,17 +29,10 @@ pub const LAUNCHERS: [(&str, &str); 5] = [
 
 const PROFILERS: [&str; 3] = ["nvprof", "ncu", "nsys"];
 
-/// Plays the tool that this program was called as, if it was called as one.
-pub fn run_if_called() -> Option<Result<ExitCode>> {
-    let mut words = std::env::args_os().map(|word| word.to_string_lossy().into_owned());
-    let (called, words) = (words.next()?, words.collect::<Vec<_>>());
-    match Path::new(&called).file_name()?.to_str()? {
-        "nvcc" => Some(nvcc(&words)),
-        name => LAUNCHERS.iter().find(|(it, _)| *it == name).map(|(_, note)| launch(name, note, &words)),
-    }
-}
+/// The source with which CMake finds out about a compiler, from the steps that it prints.
+const CMAKE_PROBE: &str = "CMakeCUDACompilerId.cu";
 
-fn launch(tool: &str, note: &str, words: &[String]) -> Result<ExitCode> {
+pub fn launch(tool: &str, note: &str, words: &[String]) -> Result<ExitCode> {
     eprintln!("{note}");
     let program = words.iter().position(|word| Path::new(word).is_file());
     let program = program.context("none of its arguments is a program here. Build it first")?;
@@ -58,6 +51,13 @@ fn hand_to_nvcc(builder: &ProgramBuilder<'_>, invocation: &Invocation) -> Result
         (builder.toolkit.command("nvcc")?, builder.architecture(invocation), &invocation.line);
     // To hold several architectures is what a fatbin is for.
     let keeps_own = line.has(&["fatbin"]) && choice.replacement == Some(Replacement::Several);
+    // The simulator can load a fatbin only if that has plain PTX.
+    if line.has(&["fatbin"]) && builder.target.is_simulator {
+        nvcc.arg("--no-compress").args((!line.has(&["G"])).then_some("-lineinfo"));
+        nvcc.args(keeps_own.then_some("-gencode=arch=compute_90,code=compute_90"));
+    }
+    nvcc.arg("-L").arg(builder.toolkit.library_folder());
+    builder.toolkit.library_headers().into_iter().for_each(|headers| _ = nvcc.arg("-isystem").arg(headers));
     if !keeps_own {
         builder.toolkit.architecture_note(choice).inspect(|note| eprintln!("{note}"));
         nvcc.arg(format!("-arch={}", choice.architecture));
@@ -67,11 +67,15 @@ fn hand_to_nvcc(builder: &ProgramBuilder<'_>, invocation: &Invocation) -> Result
     Err(nvcc.args(flags.flat_map(Flag::words)).args(&line.files).exec()).context("nvcc cannot be run")
 }
 
-fn nvcc(words: &[String]) -> Result<ExitCode> {
+pub fn toolkit() -> Result<Toolkit> {
     if let Some(scratch) = std::env::var_os(crate::scratch::VARIABLE) {
         let _ = tempfile::env::override_temp_dir(scratch.as_ref());
     }
-    let toolkit = Toolkit::find(crate::installation::prefix().as_deref())?;
+    Ok(Toolkit::find(crate::installation::prefix().as_deref())?)
+}
+
+/// It builds for the device of the notebook or of the `warpbook exec` that started this.
+pub fn builder(toolkit: &Toolkit) -> Result<ProgramBuilder<'_>> {
     let target = match Surroundings::inherited() {
         Some(Surroundings { target: None, .. }) => {
             bail!("there is no device to build for. `:device` says why")
@@ -79,9 +83,14 @@ fn nvcc(words: &[String]) -> Result<ExitCode> {
         Some(Surroundings { target: Some(target), .. }) => target,
         None => Target::SIMULATOR,
     };
-    let builder = ProgramBuilder { toolkit: &toolkit, target, cancel: None, fills_in_flags: false };
-    let invocation = Invocation::parse(words).map_err(anyhow::Error::msg)?;
-    if invocation.goal == Goal::Other || invocation.inputs.is_empty() {
+    Ok(ProgramBuilder { toolkit, target, cancel: None, fills_in_flags: false })
+}
+
+pub fn run(words: &[String]) -> Result<ExitCode> {
+    let toolkit = toolkit()?;
+    let (builder, invocation) = (builder(&toolkit)?, Invocation::parse(words).map_err(anyhow::Error::msg)?);
+    let is_probe = |input: &super::Input| input.path().ends_with(CMAKE_PROBE);
+    if invocation.goal == Goal::Other || invocation.inputs.iter().all(is_probe) {
         return hand_to_nvcc(&builder, &invocation);
     }
     toolkit.architecture_note(builder.architecture(&invocation)).inspect(|note| eprintln!("{note}"));
@@ -90,7 +99,8 @@ fn nvcc(words: &[String]) -> Result<ExitCode> {
         Err(ToolError::Cancelled) => return Ok(ExitCode::FAILURE),
         Err(ToolError::Machine(why)) => bail!("{}", why.trim_end()),
         Err(ToolError::Rejected(log)) => {
-            let mut reports = errors::reports(&log, true, target.is_simulator, &toolkit, &Sources::default());
+            let mut reports =
+                errors::reports(&log, true, builder.target.is_simulator, &toolkit, &Sources::default());
             reports.retain(|report| report.is_error());
             eprintln!("{}", without_colours(&Report::all_into_error(&reports, "").traceback).trim_end());
             return Ok(ExitCode::FAILURE);

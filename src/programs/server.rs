@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use std::io::Write;
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use warpbook_api::{Listener, Notice, PROTOCOL};
 use warpbook_ipc::wire;
 use warpbook_model::CompiledKernel;
@@ -22,7 +22,7 @@ use warpbook_toolkit::ptxas::{Resources, resources_of};
 pub const VARIABLE: &str = "WARPBOOK_KERNEL";
 
 /// What a kernel tells the commands that it runs.
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Surroundings {
     pub socket: PathBuf,
     pub check: Check,
@@ -49,16 +49,26 @@ pub struct Arguments {
     device: String,
     toolkit: PathBuf,
     executable: PathBuf,
+    #[arg(long)]
+    libraries: Option<PathBuf>,
 }
 
 /// What a program is built to start this with, less its own path.
-pub fn arguments(target: Target, toolkit: &Path) -> Vec<String> {
+pub fn arguments(target: Target, toolkit: &warpbook_toolkit::Toolkit) -> Vec<String> {
     let device = if target.is_simulator { "sim" } else { "gpu" };
-    vec!["runtime".into(), PROTOCOL.to_string(), device.into(), toolkit.to_string_lossy().into()]
+    let libraries = format!("--libraries={}", toolkit.library_folder().display());
+    vec![
+        "runtime".into(),
+        libraries,
+        PROTOCOL.to_string(),
+        device.into(),
+        toolkit.root().to_string_lossy().into(),
+    ]
 }
 
 struct Relay {
     kernel: Option<UnixStream>,
+    sources: Sources,
     toolkit: PathBuf,
 }
 
@@ -74,17 +84,17 @@ impl Listener for Relay {
         if self.ask(&Message::Notice(notice.clone().into())).is_some() {
             return;
         }
-        let sources = Sources::default();
-        let text = match present(notice, &sources) {
+        let (told, sources) = (present(notice, &mut self.sources), &self.sources);
+        let text = match told {
             Some(Told::Error(_, report)) => without_colours(&report.to_text()),
             Some(Told::Shown(bundles)) => {
                 bundles.iter().filter_map(|it| it.0["text/plain"].as_str()).collect::<Vec<_>>().join("\n")
             }
             Some(Told::Device(Report::Note(text))) => text,
             Some(Told::Device(Report::Finding(finding)))
-                if let Some(finding) = confirmed((*finding).clone(), &sources) =>
+                if let Some(finding) = confirmed((*finding).clone(), sources) =>
             {
-                finding_bundle(&finding, &sources, warpbook_explain::Language::C).0["text/plain"]
+                finding_bundle(&finding, sources, warpbook_explain::Language::C).0["text/plain"]
                     .as_str()
                     .unwrap_or_default()
                     .into()
@@ -104,7 +114,7 @@ impl Listener for Relay {
     }
 }
 
-pub fn run(Arguments { protocol, device, toolkit, executable }: Arguments) -> Result<()> {
+pub fn run(Arguments { protocol, device, toolkit, executable, libraries }: Arguments) -> Result<()> {
     anyhow::ensure!(protocol == PROTOCOL, "another version of warpbook built this program. Build it again");
     let surroundings = Surroundings::inherited();
     let arena = std::io::stdout().as_fd().try_clone_to_owned()?;
@@ -114,7 +124,9 @@ pub fn run(Arguments { protocol, device, toolkit, executable }: Arguments) -> Re
         check: surroundings.as_ref().map(|it| it.check).unwrap_or_default(),
         executable,
         toolkit: toolkit.clone(),
+        library_folder: libraries.unwrap_or_default(),
         listener: Box::new(Relay {
+            sources: Sources::default(),
             kernel: surroundings.and_then(|it| UnixStream::connect(it.socket).ok()),
             toolkit,
         }),

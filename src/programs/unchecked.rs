@@ -12,14 +12,20 @@ fn pattern(text: &str) -> Regex {
     Regex::new(text).expect("the pattern is valid")
 }
 
-static CALL: LazyLock<Regex> = LazyLock::new(|| pattern(r"\b(cuda[A-Z]\w*)\s*(?:<[^;()]*>\s*)?\("));
-static ASSIGNED: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"(?:[;{}]\s*|\b(?:cudaError_t|cudaError|auto|int)\s+)(\w+)\s*=$"));
+static CALL: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"\b(cu(?:da|blas|fft|rand)?[A-Z]\w*)\s*(?:<[^;()]*>\s*)?\("));
+static ASSIGNED: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"(?:[;{}]\s*|\b(?:cudaError_t|cudaError|CUresult|cublasStatus_t|cufftResult|curandStatus_t|auto|int)\s+)(\w+)\s*=$",
+    )
+});
 
 pub fn is_ignored(call: &FailedCall, sources: &Sources) -> bool {
     let Some(function) = &call.function else { return !call.is_in_library };
     let Some(span) = call.at.as_ref().and_then(|at| sources.cuda(at)) else { return false };
-    !call.is_in_library && is_ignored_in(&span.source.text, span.line(), function)
+    // In Rust, a result that goes nowhere is the compiler's to warn of.
+    let is_rust = call.at.as_ref().is_some_and(|at| at.file.ends_with(".rs"));
+    !call.is_in_library && !is_rust && is_ignored_in(&span.source.text, span.line(), function)
 }
 
 fn is_ignored_in(text: &str, line: usize, function: &str) -> bool {

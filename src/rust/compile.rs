@@ -226,10 +226,10 @@ pub fn run(settings: &Settings, folders: &Folders, check_only: bool) -> Result<E
             return Ok(ExitCode::FAILURE);
         };
         let errors = fs::read_to_string(built.folder().join("errors")).unwrap_or_default();
-        let Some(mended) = variables::without_moved(&code, &errors) else {
+        let Some(repaired) = variables::without_moved(&code, &errors) else {
             return deliver(folders, built.folder(), &code);
         };
-        code = mended;
+        code = repaired;
     }
 }
 

@@ -25,6 +25,8 @@ pub const HELP: &[(&str, &str)] = &[
     (":grade ID", "as a first line, makes the cell the check of that answer"),
     ("%%writefile [-a] FILE", "writes the rest of the cell to a file"),
     ("!COMMAND", "runs a shell command"),
+    ("%cd FOLDER", "changes the current folder"),
+    ("%%time", "as a first line, says how long the cell took"),
     (":vars", "lists the Rust variables"),
     (":dep NAME = \"VERSION\"", "adds a Rust crate"),
     (":help evcxr", "lists evcxr's other commands"),
@@ -101,6 +103,7 @@ impl Session {
             (magic @ ("%cuda_group_run" | "%cuda_group_delete"), arguments) => {
                 self.group_line(&line, magic, &self.words(&line, arguments)?)
             }
+            ("%cd", folder) => self.change_folder(&line, &self.words(&line, folder)?),
             (":help", "") => {
                 let rows: Vec<_> =
                     HELP.iter().map(|(form, does)| (format!("`{form}`"), (*does).into())).collect();
@@ -185,6 +188,7 @@ impl Session {
             "%%cuda" | "%%cu" => self.cuda_cell(&line, &arguments, body),
             "%%cuda_group_save" => self.save_to_group(&line, &arguments, body),
             "%%shell" | "%%bash" | "%%sh" => self.run_shell(&self.cell.clone().text[body]),
+            "%%time" => self.run_timed(line),
             "%%writefile" => self.write_file(&line, &arguments, body),
             _ => {
                 Err(self

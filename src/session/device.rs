@@ -347,6 +347,7 @@ impl Session {
         self.device.worker = Some(worker);
         if let Ok(compiler) = &mut self.compiler {
             compiler.set_architecture(properties.compute_capability);
+            compiler.emulate_textures(properties.is_simulator);
         }
     }
 

@@ -12,11 +12,11 @@ mod device;
 mod exercise;
 mod image;
 mod listing;
-mod mending;
 mod program;
 mod requests;
 mod reset;
 mod rust;
+mod scratch_repair;
 mod servers;
 mod shell;
 mod variables;
@@ -57,6 +57,8 @@ pub struct Session {
     /// The cell that is running, or that ran last.
     cell: Rc<Source>,
     count: u32,
+    /// Where `%cd` has led, until the cell process has been told.
+    new_folder: Option<std::path::PathBuf>,
     /// Last, as dropping it ends every process and waits for that.
     scratch: Scratch,
 }
@@ -115,6 +117,7 @@ impl Session {
             interrupt,
             cell: Rc::new(Source { origin: Origin::Cell(0), text: String::new() }),
             count: 0,
+            new_folder: None,
             scratch,
         })
     }
@@ -138,7 +141,7 @@ impl Session {
         self.output.begin(self.exercises.watch(&self.cell.text, frontend));
         self.serve_device();
         let result = crate::guard::catch(|| {
-            self.mend_scratch()?;
+            self.repair_scratch()?;
             self.debugger.begin_cell(code);
             self.serve_debugger();
             self.run_cell_in_role()

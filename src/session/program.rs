@@ -4,10 +4,11 @@ use super::Session;
 use crate::explain::{Report, Source, cuda_error, without_colours};
 use crate::output::{CellError, Frontend, MACHINE_FAULT, Output, Stream};
 use crate::programs::errors;
-use crate::programs::{Input, Invocation, ProgramBuilder, Target, nvcc};
+use crate::programs::tools::Tools;
+use crate::programs::{Input, Invocation, ProgramBuilder, Target};
 use crate::syntax::Step;
 use std::collections::BTreeMap;
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, PipeWriter, Read, Seek, Write};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::os::unix::net::{UnixListener, UnixStream};
@@ -58,6 +59,8 @@ pub struct Programs {
     pub trace: Option<TraceRequest>,
     /// Whether the next program is to be profiled.
     pub is_profiled: bool,
+    /// How often the running command has asked for a line.
+    pub lines_asked: u32,
     /// From `:flags`.
     pub flags: Vec<String>,
     /// The text of each file, by its group and its name.
@@ -71,13 +74,7 @@ pub fn socket_in(folder: &File) -> PathBuf {
 impl Programs {
     pub fn new(scratch: &Path) -> anyhow::Result<Self> {
         let folder = scratch.join("programs");
-        for tools in ["bin", "launchers"] {
-            fs::create_dir_all(folder.join(tools))?;
-        }
-        let launchers = nvcc::LAUNCHERS.iter().map(|(name, _)| format!("launchers/{name}"));
-        for tool in launchers.chain(["bin/nvcc".into()]) {
-            std::os::unix::fs::symlink(crate::installation::executable()?, folder.join(tool))?;
-        }
+        Tools::create(&folder)?;
         File::create(folder.join("input"))?;
         let open_folder = File::open(&folder)?;
         let listener = UnixListener::bind(socket_in(&open_folder))?;
@@ -92,6 +89,7 @@ impl Programs {
             wiring,
             trace,
             is_profiled,
+            lines_asked: 0,
             flags,
             groups,
         })

@@ -128,7 +128,12 @@ impl Session {
                 self.sources.add_build(build, &self.engine.generated());
                 self.cell_socket.is_running = true;
                 let interrupted = self.interrupt.is_raised();
-                return Ok(Reply::Begin { check: self.check, epoch: self.device.epoch(), interrupted });
+                return Ok(Reply::Begin {
+                    check: self.check,
+                    epoch: self.device.epoch(),
+                    interrupted,
+                    folder: self.new_folder.take(),
+                });
             }
             Request::End(ending) => {
                 (self.cell_socket.is_running, self.cell_socket.ending) = (false, Some(ending));

@@ -4,6 +4,7 @@ use super::Session;
 use super::program::{Programs, socket_in};
 use crate::output::{Output, Typed};
 use crate::programs::server::{self, Message, Surroundings};
+use crate::programs::tools::Tools;
 use crate::programs::{Target, Told, present};
 use std::fs::File;
 use std::io::{self, Read};
@@ -12,23 +13,21 @@ use std::process::Command;
 use warpbook_ipc::wire;
 use warpbook_model::{Severity, device};
 
+/// A program that asks for this many lines may be reading until its input ends.
+const LINES_BEFORE_ADVICE: u32 = 3;
+
 impl Session {
     /// Gives a command the learner's environment, our `nvcc`, and the way to the input box and to this kernel.
     pub(super) fn prepare_command(&mut self, command: &mut Command) -> anyhow::Result<()> {
         self.environment.restore(command);
         let target = self.open_device().ok().map(|properties| Target::of(&properties));
+        self.programs.lines_asked = 0;
         let Programs { folder, open_folder, .. } = &self.programs;
         let inherited = command.get_envs().find(|(name, _)| *name == "PATH").and_then(|(_, path)| path);
-        let mut path: Vec<_> = std::env::split_paths(inherited.unwrap_or_default()).collect();
-        // NVIDIA's own tools serve on a GPU, and would find none to watch on the simulator.
-        path.insert(
-            if target.is_some_and(|it| it.is_simulator) { 0 } else { path.len() },
-            folder.join("launchers"),
-        );
-        path.insert(0, folder.join("bin"));
+        let path = Tools(folder.clone()).path(inherited.unwrap_or_default(), target)?;
         let surroundings = Surroundings { socket: socket_in(open_folder), check: self.check, target };
         command
-            .env("PATH", std::env::join_paths(path)?)
+            .env("PATH", path)
             .env(server::VARIABLE, serde_json::to_string(&surroundings)?)
             .env(warpbook_api::INPUT_VARIABLE, folder.join("input"))
             .envs(self.compiler.iter().map(|compiler| ("WARPBOOK_CUDA", compiler.toolkit().root())))
@@ -66,7 +65,7 @@ impl Session {
                 Message::Input => input = self.read_input(),
                 Message::Notice(notice) => {
                     self.programs.trace.take_if(|_| matches!(*notice, warpbook_api::Notice::Trace(_)));
-                    present(*notice, &self.sources).into_iter().for_each(|told| self.tell(told))
+                    present(*notice, &mut self.sources).into_iter().for_each(|told| self.tell(told))
                 }
             }
             wire::send(socket, &input)?;
@@ -75,7 +74,13 @@ impl Session {
     }
 
     fn read_input(&mut self) -> Vec<u8> {
+        self.programs.lines_asked += 1;
+        if self.programs.lines_asked == LINES_BEFORE_ADVICE {
+            self.output.note("To end the program's input, type `^D` on a line of its own.");
+        }
         match self.output.ask(&|| self.interrupt.is_raised()) {
+            // JupyterLab has no key for the end of the input.
+            Typed::Line(line) if line.trim_ascii().eq_ignore_ascii_case(b"^D") => {}
             Typed::Line(line) => return line,
             Typed::End => {}
             Typed::Unavailable => {

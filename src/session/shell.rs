@@ -1,4 +1,4 @@
-//! `!command` and `%%writefile`, as IPython has them.
+//! `!command`, `%cd`, `%%time` and `%%writefile`, as IPython has them.
 
 use super::Session;
 use crate::output::{CellError, Output, Stream};
@@ -53,6 +53,35 @@ impl Session {
             self.output.note(&format!("The command failed ({status})."));
         }
         Ok(())
+    }
+
+    pub(super) fn change_folder(&mut self, line: &Range<usize>, words: &[String]) -> Result<(), CellError> {
+        let (typed, home) = (words.join(" "), std::env::home_dir().unwrap_or_default());
+        let folder = match typed.strip_prefix('~') {
+            _ if typed.is_empty() => home,
+            Some(rest) if rest.is_empty() || rest.starts_with('/') => home.join(rest.trim_start_matches('/')),
+            _ => typed.into(),
+        };
+        let entered = std::env::set_current_dir(&folder).and_then(|()| std::env::current_dir());
+        let entered = entered.map_err(|error| {
+            self.refuse(line, format!("`{}` cannot be entered: {}", folder.display(), error.kind()))
+        })?;
+        self.output.emit(Output::Text(Stream::Stdout, format!("{}\n", entered.display())));
+        self.new_folder = Some(entered);
+        Ok(())
+    }
+
+    /// Runs the cell with spaces in place of this line, so that the rest keeps its lines and columns.
+    pub(super) fn run_timed(&mut self, line: Range<usize>) -> Result<(), CellError> {
+        let mut text = self.cell.text.clone();
+        text.replace_range(line.clone(), &" ".repeat(line.len()));
+        self.cell = crate::explain::Source { origin: self.cell.origin.clone(), text }.into();
+        let started = std::time::Instant::now();
+        let result = self.run_cell();
+        let time = warpbook_charts::wording::duration(1e6 * started.elapsed().as_secs_f64(), 3);
+        self.output
+            .note(&format!("Wall time: {time}, with the time to compile. `bench` times kernels alone."));
+        result
     }
 
     pub(super) fn write_file(

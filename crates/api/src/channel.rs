@@ -83,6 +83,8 @@ pub enum Stop {
     Failed(Failure),
     /// The same, for an error of the context's.
     Device(DeviceError),
+    /// A function of a library returns this status of its own, for this bug if one is known.
+    Status(u32, Option<Box<warpbook_model::HostBug>>),
     /// The simulator lacks this. The program is ended, as whatever it computed next would be a guess.
     Unsupported(String),
     /// The arguments are not those of the call's signature.

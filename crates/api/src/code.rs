@@ -93,6 +93,20 @@ impl DeviceCode {
         }
     }
 
+    pub fn outline(&self, handle: u64) -> Option<&Outline> {
+        Some(self.units[*self.handles.get(&handle)?].outline())
+    }
+
+    /// The address that stands for a kernel or a variable, which is `fresh` unless it has one already.
+    pub fn address_of(&mut self, handle: u64, name: &str, fresh: Address) -> Address {
+        let is_it =
+            |(unit, symbol): &(usize, String)| Some(unit) == self.handles.get(&handle) && symbol == name;
+        let address =
+            self.symbols.iter().find(|(_, known)| is_it(known)).map_or(fresh, |(&address, _)| address);
+        self.add_symbol(handle, address, name.into(), false);
+        address
+    }
+
     /// The unit, and then those that it takes definitions from, directly or not.
     fn members(&self, unit: usize) -> Vec<usize> {
         // The `-G` build has everything that the other has.

@@ -119,6 +119,11 @@ impl Diagnostics {
         self.state.borrow_mut().listener.hear(notice);
     }
 
+    /// `stub/nvrtc.cpp` has built this text under the name `nvrtc-NUMBER.cu`.
+    pub fn name_source(&self, number: u64, text: String) {
+        self.tell(Notice::Source(format!("nvrtc-{number}.cu"), text));
+    }
+
     pub fn causes(&self) -> RefMut<'_, Causes> {
         RefMut::map(self.state.borrow_mut(), |state| &mut state.causes)
     }
@@ -236,7 +241,7 @@ impl Diagnostics {
         const NEEDS_GPU: &str = "This program needs a GPU.";
         self.tell_failures();
         let (failure, fix) = match stop {
-            Stop::Gone | Stop::WrongArguments => return,
+            Stop::Gone | Stop::WrongArguments | Stop::Status(..) => return,
             Stop::Crashed(crash, frames) => {
                 crash::invalid_free(crash, self.site(&frames), allocations)
                     .into_iter()

@@ -1,10 +1,11 @@
-//! CUDA's runtime API: the front end to the context for whole programs.
+//! CUDA's runtime API, its driver API and its libraries: the front end to the context for whole programs.
 //!
 //! A program is linked with a thin C++ [`Stub`], which starts a server process and sends it the runtime's calls.
 //! `calls` has the one table of them. For the simulator, `simulated` carries each out on the context. On a GPU they
 //! go to NVIDIA's runtime, and `gpu` has the context follow them and rehearse the launches. As the server is another
 //! process, a wild write by the program cannot reach it.
 
+mod blas;
 mod calls;
 mod causes;
 mod channel;
@@ -24,7 +25,8 @@ mod tests;
 
 pub use notice::{FailedCall, Listener, Notice, Problem};
 pub use stub::{
-    DEBUGGED_VARIABLE, ELEMENT_TYPES, INPUT_VARIABLE, PROFILED_VARIABLE, PROTOCOL, SAMPLING, Stub, companion,
+    DEBUGGED_VARIABLE, ELEMENT_TYPES, Extras, INPUT_VARIABLE, Installed, PROFILED_VARIABLE, PROTOCOL, Stub,
+    companion,
 };
 
 use calls::{CType, Handler, Operation, Signature};
@@ -47,6 +49,8 @@ pub struct Options {
     pub executable: PathBuf,
     /// Source under this folder is not the learner's.
     pub toolkit: PathBuf,
+    /// Holds cuRAND.
+    pub library_folder: PathBuf,
     pub listener: Box<dyn Listener>,
 }
 
@@ -60,6 +64,8 @@ trait Backend {
     fn begin_profile(&mut self);
     /// On a GPU: the latest command lay between these two events.
     fn timed(&mut self, _events: [EventId; 2]) {}
+    /// An NVTX range begins, or with no name ends.
+    fn mark_range(&mut self, id: u64, name: Option<String>);
     /// The program has read a clock, as it did before its latest launch.
     fn read_clock(&mut self);
     /// The program is about to end of its own accord.
@@ -67,7 +73,7 @@ trait Backend {
 }
 
 /// Serves one program until it ends.
-pub fn serve(Options { channel, arena, check, executable, toolkit, listener }: Options) {
+pub fn serve(Options { channel, arena, check, executable, toolkit, library_folder, listener }: Options) {
     let channel = Rc::new(Channel::new(channel));
     let diagnostics =
         Diagnostics::new(channel.clone(), lines::Lines::new(executable.clone(), toolkit), listener);
@@ -77,7 +83,7 @@ pub fn serve(Options { channel, arena, check, executable, toolkit, listener }: O
     };
     let program = Program::new(channel.clone(), diagnostics.clone(), check);
     let mut backend: Box<dyn Backend> = match arena {
-        Some(file) => Box::new(simulated::Runtime::new(program, settings, check, file)),
+        Some(file) => Box::new(simulated::Runtime::new(program, settings, check, file, library_folder)),
         None => Box::new(gpu::Follower::new(program, settings, check, &executable)),
     };
     if std::env::var_os(PROFILED_VARIABLE).is_some() {

@@ -5,9 +5,19 @@ use std::cell::OnceCell;
 use std::path::{Path, PathBuf};
 use warpbook_model::SourceLine;
 
-/// What marks a path as one of the system's headers, or as code that nvcc wrote.
-const FOREIGN: [&str; 6] =
-    ["/include/c++/", "/include/crt/", "/usr/include/", "/sysroot/", ".cudafe1.", "/sysdeps/"];
+/// What marks a path as one of the system's headers, as code that nvcc wrote, or as a library of Rust's.
+const FOREIGN: [&str; 10] = [
+    "/include/c++/",
+    "/include/crt/",
+    "/usr/include/",
+    "/sysroot/",
+    ".cudafe1.",
+    "/sysdeps/",
+    "/share/warpbook/include/",
+    "/registry/src/",
+    "/rustc/",
+    "/rustlib/",
+];
 const LIBRARIES: [&str; 3] = ["/thrust/", "/cub/", "/cccl/"];
 
 #[derive(Default)]

@@ -36,6 +36,8 @@ pub enum Notice {
     Trace(Result<warpbook_debugger::view::TraceView, Failure>),
     /// What a profiled program did, as it ends.
     Profile(Box<Measurement>, Timeline),
+    /// The name under which findings will cite a source that the program gave to NVRTC, and its text.
+    Source(String, String),
     Crash(Problem),
     /// The program was ended by the server.
     Stopped(ErrorCode, Problem),

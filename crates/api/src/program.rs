@@ -59,7 +59,7 @@ impl Program {
 
     pub fn begin_call(&mut self, &Message { ref function, thread, is_per_thread, ref frames, .. }: &Message) {
         self.caller = Caller {
-            function: function.as_str().into(),
+            function: function.trim_end_matches("_v2").into(),
             thread,
             site: self.diagnostics.site(frames),
             is_per_thread,
@@ -213,12 +213,20 @@ impl Program {
     pub fn conclude(&mut self, outcome: Result<()>) -> Result<u64> {
         let failure = match outcome {
             Ok(()) => return Ok(0),
+            Err(Stop::Status(status, bug)) => {
+                bug.into_iter().for_each(|bug| self.report(self.bug(*bug)));
+                return Ok(status.into());
+            }
             Err(Stop::Failed(failure)) => failure,
             Err(Stop::Device(DeviceError::Bug(finding))) => {
                 self.report(Finding::clone(&finding));
                 failure(&DeviceError::Bug(finding), Language::C)
             }
-            Err(Stop::Device(error)) if !error.is_unsupported() => failure(&error, Language::C),
+            Err(Stop::Device(error))
+                if !error.is_unsupported() && !matches!(error, DeviceError::NoLibrary(_)) =>
+            {
+                failure(&error, Language::C)
+            }
             Err(Stop::WrongArguments) => return Err(crate::unsupported(&self.caller.function)),
             Err(stop) => return Err(stop),
         };

@@ -64,6 +64,9 @@ struct PerThread {
     ~PerThread() { is_per_thread = false; }
 };
 
+// Set during a function of the driver API, which is carried out by those of the runtime.
+thread_local const char* called_as;
+
 struct Request {
     struct {
         uint16_t kind, is_per_thread, name_bytes, frames;
@@ -198,6 +201,7 @@ Request& Request::trace_fault(const ucontext_t* context) {
 }
 
 void Request::write(Kind kind) {
+    if (called_as && kind != DATA) function = called_as;
     size_t name_bytes = strlen(name), function_bytes = function ? strlen(function) : 0;
     head.kind = kind, head.is_per_thread = is_per_thread, head.thread = (uint64_t)pthread_self();
     head.name_bytes = name_bytes + (function ? 1 + function_bytes : 0), head.argument_bytes = used + rest.size;

@@ -57,12 +57,6 @@ int call_driver(const char* name, uint64_t a = 0, uint64_t b = 0, uint64_t c = 0
     return function ? function(a, b, c, d) : cudaErrorInsufficientDriver;
 }
 
-uint64_t nanoseconds(clockid_t clock = CLOCK_MONOTONIC) {
-    timespec now;
-    __real_clock_gettime(clock, &now);
-    return now.tv_sec * 1000000000ul + now.tv_nsec;
-}
-
 thread_local bool has_recorded_event;
 
 // When a launch is asked for. That matters only after an event, and reading the clock takes time.

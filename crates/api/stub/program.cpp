@@ -34,11 +34,20 @@ void catch_crashes() {
     Request("").trace();
 }
 
+// As a shared library of its own, the stub serves the executable, which comes first.
+bool holds_learners_code(const ElfW(Phdr) & segment, uintptr_t start) {
+#ifdef IS_SHARED
+    return segment.p_flags & PF_X;
+#else
+    return (uintptr_t)&holds_learners_code - start < segment.p_memsz;
+#endif
+}
+
 int find_own_code(dl_phdr_info* object, size_t, void*) {
     for (int index = 0; index < object->dlpi_phnum; index++) {
         const auto& segment = object->dlpi_phdr[index];
         uintptr_t start = object->dlpi_addr + segment.p_vaddr;
-        if (segment.p_type == PT_LOAD && (uintptr_t)&find_own_code - start < segment.p_memsz) {
+        if (segment.p_type == PT_LOAD && holds_learners_code(segment, start)) {
             load_bias = object->dlpi_addr, code_start = start, code_end = start + segment.p_memsz;
             if (!realpath(*object->dlpi_name ? object->dlpi_name : "/proc/self/exe", executable)) *executable = 0;
             return 1;
@@ -54,11 +63,16 @@ void start_server() {
     if (arena_file < 0 || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
         give_up("the program's CUDA runtime cannot start: no more files can be opened");
     if (access(SERVER, X_OK) != 0) give_up("this program needs " SERVER ", which is gone. Build the program again");
+    // The server must not find the simulator's libraries in place of NVIDIA's.
+    std::vector<char*> variables;
+    for (char** variable = environ; variable && *variable; variable++)
+        if (strncmp(*variable, "LD_LIBRARY_PATH=", 16) != 0) variables.push_back(*variable);
+    variables.push_back(nullptr);
     pid_t child = fork();
     if (child == 0) {
         if (fork() == 0) {
             dup2(ends[1], 0), dup2(arena_file, 1);
-            execl(SERVER, SERVER, SERVER_ARGUMENTS, executable, (char*)nullptr);
+            execle(SERVER, SERVER, SERVER_ARGUMENTS, executable, (char*)nullptr, variables.data());
         }
         _exit(0);
     }

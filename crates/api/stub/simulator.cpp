@@ -3,7 +3,16 @@
 
 namespace {
 
-cudaError_t forward(Request request) { return (cudaError_t)request.trace().ask(); }
+// Any call of the runtime starts the driver, and makes the primary context current.
+bool has_used_runtime;
+
+cudaError_t simulate(Request& request) {
+    has_used_runtime |= !called_as;
+    uint64_t began = nanoseconds(), result = request.ask();
+    return __atomic_fetch_add(&nanoseconds_simulated, nanoseconds() - began, __ATOMIC_RELAXED), (cudaError_t)result;
+}
+
+cudaError_t forward(Request request) { return simulate(request.trace()); }
 
 void obey_own(Order order, uint64_t address, size_t bytes) {
     if (order == UNMAP) munmap((void*)address, bytes);
@@ -31,12 +40,16 @@ thread_local unsigned depth;
 // CUDA 12 carries out `<<< >>>` by `cudaLaunchKernel`, right after it has taken the configuration.
 thread_local bool is_configured;
 
-// NVIDIA's own library has the names and texts of errors, and needs no driver for them.
+// A function of one of NVIDIA's libraries that needs no GPU.
+void* real_function(const char* path, const char* name) {
+    void* library = dlopen(path, RTLD_LAZY | RTLD_LOCAL);
+    void* found = library ? dlsym(library, name) : nullptr;
+    if (!found) give_up((std::string(name) + " cannot be loaded from " + path + ". Run `warpbook setup`").c_str());
+    return found;
+}
+
 const char* error_text(const char* function, cudaError_t error) {
-    static void* library = dlopen(REAL_RUNTIME, RTLD_LAZY | RTLD_LOCAL);
-    void* found = library ? dlsym(library, function) : nullptr;
-    if (!found) give_up("the texts of errors are in " REAL_RUNTIME ", which cannot be loaded");
-    return ((const char* (*)(cudaError_t))found)(error);
+    return ((const char* (*)(cudaError_t))real_function(REAL_RUNTIME, function))(error);
 }
 
 // Runs the host function that the last call has reached, and returns whether there was one.
@@ -100,7 +113,7 @@ cudaError_t __cudaLaunchKernel(cudaKernel_t kernel, dim3 grid, dim3 block, void*
     Request request = launch.request();
     const Request& site = configurations[depth % MOST_NESTED].site;
     memcpy(request.frames, site.frames, sizeof site.frames), request.head.frames = site.head.frames;
-    return (cudaError_t)request.as(CHEVRONS).ask();
+    return simulate(request.as(CHEVRONS));
 }
 
 cudaError_t __cudaLaunchKernel_ptsz(cudaKernel_t kernel, dim3 grid, dim3 block, void** arguments, size_t shared,
@@ -219,6 +232,12 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
     p.cooperativeLaunch = of[cudaDevAttrCooperativeLaunch];
     p.streamPrioritiesSupported = of[cudaDevAttrStreamPrioritiesSupported];
     p.hostRegisterSupported = of[cudaDevAttrHostRegisterSupported];
+    p.memoryBusWidth = of[cudaDevAttrGlobalMemoryBusWidth];
+#if CUDART_VERSION < 13000
+    p.clockRate = of[cudaDevAttrClockRate];
+    p.memoryClockRate = of[cudaDevAttrMemoryClockRate];
+    p.deviceOverlap = of[cudaDevAttrGpuOverlap];
+#endif
     p.l2CacheSize = of[cudaDevAttrL2CacheSize];
     p.persistingL2CacheMaxSize = of[cudaDevAttrMaxPersistingL2CacheSize];
     p.accessPolicyMaxWindowSize = of[cudaDevAttrMaxAccessPolicyWindowSize];

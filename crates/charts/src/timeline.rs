@@ -12,6 +12,9 @@ use warpbook_model::timeline::{Activity, Span, Timeline};
 const WIDTH: f64 = 720.0;
 const ROW: f64 = 28.0;
 const MOST_ROWS: usize = 32;
+/// The NVTX ranges have the first rows, one for each depth.
+const RANGES: &str = "ranges";
+const MOST_NESTED: usize = 4;
 const KINDS: [&str; 4] = ["kernel", "to the device", "to the host", "copy or fill on the device"];
 
 fn kind(activity: &Activity) -> usize {
@@ -85,9 +88,15 @@ pub fn draw_timeline(timeline: &Timeline, title: &str) -> Result<Picture, String
             duration(cut, 2)
         )));
     }
+    let ranges = Vec::from_iter(timeline.ranges.iter().filter(|range| range.depth < MOST_NESTED));
+    let range_rows = ranges.iter().map(|range| range.depth + 1).max().unwrap_or(0);
+    let mut names = Vec::from_iter(ranges.iter().map(|range| range.name.as_str()));
+    names.sort_unstable();
+    names.dedup();
+    let summary = if names.is_empty() { summary } else { format!("{summary} Ranges: {}.", names.join(", ")) };
     let mut scene = frame::headed(title, WIDTH);
-    let (left, mut top) =
-        (2.0 * MARGIN + rows.iter().map(|(_, name)| LABEL.width(name)).fold(0.0, f64::max), scene.height);
+    let widest = rows.iter().map(|(_, name)| LABEL.width(name)).fold(LABEL.width(RANGES), f64::max);
+    let (left, mut top) = (2.0 * MARGIN + widest, scene.height);
 
     let mut key = left;
     for (index, name) in
@@ -104,7 +113,12 @@ pub fn draw_timeline(timeline: &Timeline, title: &str) -> Result<Picture, String
 
     let length = spans.iter().map(|span| span.end).fold(1e-3, f64::max);
     let (unit, per_microsecond) = time_unit(length);
-    let area = Area { left, top, width: WIDTH - left - 3.0 * MARGIN, height: ROW * rows.len() as f64 };
+    let area = Area {
+        left,
+        top,
+        width: WIDTH - left - 3.0 * MARGIN,
+        height: ROW * (range_rows + rows.len()) as f64,
+    };
     let scale = Scale::new(0.0, length * per_microsecond, false, Steps::Any);
     for tick in scale.ticks_across(area.width) {
         scene.rule(area.at(tick.at, 0.0), area.at(tick.at, 1.0), palette::GRID);
@@ -121,19 +135,30 @@ pub fn draw_timeline(timeline: &Timeline, title: &str) -> Result<Picture, String
     scene.write(Text::new(axis, (area.at(0.5, 0.0).0, area.bottom() + 31.0), Anchor::Middle, LABEL));
 
     let across = |time: f64| area.at(scale.fraction(time * per_microsecond), 0.0).0;
-    for (row, (stream, name)) in rows.iter().enumerate() {
-        let top = area.top + ROW * row as f64;
-        scene.write(Text::new(name, (left - MARGIN, top + ROW / 2.0), Anchor::End, LABEL));
+    let top_of = |row: usize| area.top + ROW * row as f64;
+    let names = (range_rows > 0).then_some((0, RANGES)).into_iter();
+    for (row, name) in names.chain((range_rows..).zip(rows.iter().map(|(_, name)| name.as_str()))) {
+        scene.write(Text::new(name, (left - MARGIN, top_of(row) + ROW / 2.0), Anchor::End, LABEL));
+    }
+    let mut draw = |row: usize, start: f64, end: f64, series: usize, label: &str| {
+        // A gap parts each bar from the next, and the shortest still shows.
+        let (width, colour) = ((across(end) - across(start) - 1.0).max(1.5), palette::series(series));
+        let bar = Area { left: across(start), top: top_of(row) + 4.0, width, height: ROW - 8.0 };
+        scene.add(Shape::Rectangle(bar), colour);
+        if width > SMALL.width(label).min(60.0) + 4.0 {
+            let text = Text::new(SMALL.fit(label, width - 4.0), bar.at(0.5, 0.5), Anchor::Middle, SMALL);
+            scene.write(Text { colour: palette::ink_on([colour.0, colour.1, colour.2]), ..text });
+        }
+    };
+    for range in ranges {
+        let inside = &spans[range.spans.clone()];
+        let (start, end) =
+            inside.iter().fold((f64::MAX, 0.0), |(start, end), it| (it.start.min(start), it.end.max(end)));
+        draw(range.depth, start, end, KINDS.len(), &range.name);
+    }
+    for (row, (stream, _)) in (range_rows..).zip(&rows) {
         for span in spans.iter().filter(|span| span.stream == *stream) {
-            // A gap parts each bar from the next, and the shortest still shows.
-            let width = (across(span.end) - across(span.start) - 1.0).max(1.5);
-            let bar = Area { left: across(span.start), top: top + 4.0, width, height: ROW - 8.0 };
-            let (colour, label) = (palette::series(kind(&span.activity)), label(&span.activity));
-            scene.add(Shape::Rectangle(bar), colour);
-            if width > SMALL.width(label).min(60.0) + 4.0 {
-                let text = Text::new(SMALL.fit(label, width - 4.0), bar.at(0.5, 0.5), Anchor::Middle, SMALL);
-                scene.write(Text { colour: palette::ink_on([colour.0, colour.1, colour.2]), ..text });
-            }
+            draw(row, span.start, span.end, kind(&span.activity), label(&span.activity));
         }
     }
     scene.height = area.bottom() + 46.0;

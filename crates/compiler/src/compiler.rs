@@ -68,6 +68,13 @@ impl Compiler {
         }
     }
 
+    /// The simulator has no instructions for textures, so code for it reads them as ordinary memory.
+    pub fn emulate_textures(&mut self, is_on: bool) {
+        if std::mem::replace(&mut self.builder.emulates_textures, is_on) != is_on {
+            self.forget_answers();
+        }
+    }
+
     /// Sets the flags for every definition and launch from now on. A bad flag changes nothing.
     pub fn set_flags(&mut self, flags: Vec<String>) -> Result<(), Failure> {
         let flags = Flags::parse(&flags, self.toolkit())?;

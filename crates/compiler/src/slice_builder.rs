@@ -34,6 +34,8 @@ pub(crate) struct SliceBuilder {
     queue: JobQueue,
     pub flags: Flags,
     pub architecture: (u32, u32),
+    /// Whether textures are to be read by ordinary code, as the simulator needs.
+    pub emulates_textures: bool,
     pub remarks: Vec<Remark>,
     /// The kernels that ptxas has reported on under these flags.
     pub reported: HashSet<String>,
@@ -51,7 +53,15 @@ impl SliceBuilder {
     pub fn new(toolkit: Toolkit, cache: Option<Cache>, cancel: Arc<AtomicBool>) -> Self {
         let queue = JobQueue::new(toolkit.clone(), cache, cancel);
         let (flags, remarks, reported) = Default::default();
-        Self { toolkit, queue, flags, architecture: DEFAULT_ARCHITECTURE, remarks, reported }
+        Self {
+            toolkit,
+            queue,
+            flags,
+            architecture: DEFAULT_ARCHITECTURE,
+            emulates_textures: false,
+            remarks,
+            reported,
+        }
     }
 
     /// A kernel may be compiled only to be listed, so its architecture need not be one that the device runs.
@@ -84,7 +94,12 @@ impl SliceBuilder {
 
     /// The unit's text, its optimised build and its `-G` build.
     fn jobs(&mut self, slice: &Slice<'_>) -> (Arc<Source>, [Arc<Job>; 2]) {
-        let source = Arc::new(Source::of(unit::write(slice)));
+        let mut text = unit::write(slice);
+        if self.emulates_textures && text.contains("cudaTextureObject_t") {
+            let (file, sampling) = warpbook_toolkit::stand_ins::SAMPLING;
+            text = format!("#line 1 \"/{file}\"\n{sampling}{text}");
+        }
+        let source = Arc::new(Source::of(text));
         let architecture = self.choose_architecture(&slice.flags).architecture;
         let jobs = [false, true].map(|debug| {
             let (arguments, include_folders) =

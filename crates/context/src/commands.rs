@@ -37,6 +37,7 @@ impl<D: DeviceView + ?Sized> Context<D> {
             }
             Command::Record(event) => self.order.record(event, stream, site),
             Command::Await(event) => self.order.await_event(stream, event),
+            Command::Routine(ref routine) => self.track_routine(stream, site, routine),
             _ => {}
         }
     }
@@ -67,6 +68,10 @@ impl<D: DeviceView + ?Sized> Context<D> {
             }
             Command::Copy { to, from, bytes } => self.initialised.copied(to, from, bytes),
             Command::Record(event) => self.streams.recorded(event),
+            Command::Routine(ref routine) => {
+                routine.targets().for_each(|(to, bytes)| self.initialised.wrote(to, bytes));
+                self.streams.launched(&routine.name, site, stream);
+            }
             _ => command.target().into_iter().for_each(|(to, bytes)| self.initialised.wrote(to, bytes)),
         }
     }
@@ -190,6 +195,7 @@ impl<D: Device + ?Sized> Context<D> {
                 Err(DeviceError::OverlappingCopy)
             }
             Command::Record(event) | Command::Await(event) => self.streams.is_recorded(event).map(drop),
+            Command::Routine(ref routine) => self.check_routine(routine, site),
             _ => Ok(()),
         }
     }
@@ -209,6 +215,7 @@ impl<D: Device + ?Sized> Context<D> {
             Command::Fill { to, count, ref pattern } if count > 0 && !pattern.is_empty() => {
                 Work::Fill { to, count, pattern }
             }
+            Command::Routine(ref routine) if !routine.is_empty() => Work::Routine(routine),
             Command::Record(event) => Work::Record(event),
             // As in CUDA, an event that was never recorded holds nothing up.
             Command::Await(event) if self.streams.is_recorded(event)? => Work::Await(event),
@@ -230,7 +237,7 @@ impl<D: Device + ?Sized> Context<D> {
                 self.track_movement(stream, site, Movement::copy(to, from));
                 self.track_implied_wait(Wait::Stream(stream));
             }
-            Command::Launch(_) | Command::Record(_) | Command::Await(_) => {}
+            Command::Launch(_) | Command::Routine(_) | Command::Record(_) | Command::Await(_) => {}
         }
     }
 

@@ -6,6 +6,8 @@ use std::rc::Rc;
 use std::time::Duration;
 use warpbook_model::command::{EventId, Handle, Launch, StreamId, Wait};
 use warpbook_model::device::{Limit, Properties};
+use warpbook_model::routine::Routine;
+use warpbook_model::texture::Texture;
 use warpbook_model::validation::KernelNeeds;
 use warpbook_model::{CompiledKernel, DataType, DeviceAddress, DeviceError};
 use warpbook_simulator::Simulator;
@@ -55,6 +57,7 @@ pub enum Work<'a> {
     },
     Record(EventId),
     Await(EventId),
+    Routine(&'a Routine),
 }
 
 /// A device that the context itself gives work to.
@@ -72,6 +75,10 @@ pub trait Device: DeviceView + Any {
     fn load(&mut self, module: &LoadedModule, cubin: Option<&[u8]>, fresh: &[Binding]) -> Result<()>;
     /// Finds a kernel in its loaded module, and says what it needs of the device's resources.
     fn prepare(&mut self, kernel: &CompiledKernel) -> Result<KernelNeeds>;
+
+    /// Returns the texture's object.
+    fn create_texture(&mut self, texture: &Texture) -> Result<u64>;
+    fn destroy_texture(&mut self, object: u64) -> Result<()>;
 
     fn create(&mut self, handle: Handle) -> Result<()>;
     fn destroy(&mut self, handle: Handle);

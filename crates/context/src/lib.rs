@@ -18,10 +18,12 @@ mod pinned;
 mod progress;
 mod rehearsal;
 mod reporter;
+mod routines;
 mod settings;
 mod simulated;
 mod snapshot;
 mod streams;
+mod textures;
 mod timing;
 mod trial;
 mod unfinished;
@@ -58,6 +60,7 @@ pub struct Context<D: ?Sized = dyn Device> {
     initialised: Initialised,
     modules: Modules,
     streams: Streams,
+    textures: rustc_hash::FxHashMap<warpbook_model::texture::Texture, u64>,
     order: order::Order,
     /// On the simulator, the launch between [`Self::start`] and [`Self::finish`], if its footprint is wanted.
     running: Option<order::RunningLaunch>,
@@ -89,6 +92,7 @@ impl<D: DeviceView + ?Sized> Context<D> {
             allocations: Allocations::default(),
             modules: Modules::default(),
             streams: Streams::default(),
+            textures: Default::default(),
             order: Default::default(),
             running: None,
             launch_site: Site::default(),

@@ -50,7 +50,8 @@ impl<D: Device + ?Sized> Context<D> {
     fn out_of_memory<T>(&mut self, wanted: u64) -> Result<T> {
         let (total, held) = (self.properties().total_memory, self.allocations.device_bytes());
         let is_capped = self.settings.memory_limit == Some(total);
-        Err(DeviceError::OutOfMemory { wanted, free: self.free_memory()?, total, held, is_capped })
+        let (free, is_simulator) = (self.free_memory()?, self.properties().is_simulator);
+        Err(DeviceError::OutOfMemory { wanted, free, total, held, is_capped, is_simulator })
     }
 
     /// Fails as an allocation of this size would.
@@ -101,11 +102,11 @@ impl<D: Device + ?Sized> Context<D> {
 
     /// Frees an allocation of any kind.
     pub fn release(&mut self, address: DeviceAddress, site: Site) -> Result<()> {
-        let Some(bytes) = self.allocations.holding(address).map(|tracked| tracked.bytes) else {
+        let Some(freed) = self.allocations.holding(address).map(|tracked| tracked.allocation.clone()) else {
             return Ok(());
         };
         self.track_free(address, site);
-        self.device.free(address, bytes)
+        self.destroy_textures_in(&freed).and_then(|()| self.device.free(address, freed.bytes))
     }
 
     pub fn set_limit(&mut self, limit: Limit, value: u64) -> Result<()> {

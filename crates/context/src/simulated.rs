@@ -3,42 +3,69 @@
 use crate::device::{Device, DeviceView, MemoryAccess, Result, Work};
 use crate::{AllocationKind, Binding, Context, LoadedKernel, LoadedModule, RunMonitor, Settings};
 use std::collections::{HashMap, VecDeque};
+use std::path::PathBuf;
 use std::ptr::NonNull;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 use warpbook_model::command::{EventId, Handle, Launch, StreamId, Wait};
 use warpbook_model::device::{Limit, Properties};
+use warpbook_model::routine::Routine;
+use warpbook_model::texture::Texture;
 use warpbook_model::validation::KernelNeeds;
 use warpbook_model::{
     Allocation, CompiledKernel, DataType, DeviceAddress, DeviceError, ModuleId, SimulatorError, Site,
 };
-use warpbook_simulator::{Config, Program, ProgramHandle, Simulator};
+use warpbook_simulator::{Config, Monitor, Outcome, Program, ProgramHandle, Progress, Simulator};
 
-const DEFAULT_MEMORY: u64 = 2 << 30;
+enum Queued {
+    Launch { kernel: Rc<LoadedKernel>, launch: Launch, checks: bool },
+    Routine(Routine),
+}
 
-struct QueuedLaunch {
-    kernel: Rc<LoadedKernel>,
-    launch: Launch,
-    checks: bool,
+/// The simulator's memory, as a library's routine uses it.
+struct RoutineMemory<'a>(&'a mut Simulator);
+
+impl warpbook_libraries::Memory for RoutineMemory<'_> {
+    fn read(&self, from: DeviceAddress, into: &mut [u8]) -> Result<()> {
+        Ok(self.0.read(from, into)?)
+    }
+
+    fn write(&mut self, to: DeviceAddress, bytes: &[u8]) -> Result<()> {
+        Ok(self.0.write(to, bytes)?)
+    }
 }
 
 pub struct SimulatedDevice {
     simulator: Simulator,
     properties: Properties,
     modules: HashMap<ModuleId, (ProgramHandle, Arc<Program>)>,
-    queue: VecDeque<QueuedLaunch>,
+    queue: VecDeque<Queued>,
+    /// Holds NVIDIA's libraries, of which cuRAND runs with no GPU.
+    pub library_folder: Option<PathBuf>,
 }
 
 impl SimulatedDevice {
-    pub fn new(settings: Settings) -> Self {
-        let cores = Config::default().threads;
+    pub fn new(settings: Settings, library_folder: Option<PathBuf>) -> Self {
+        let Config { memory, threads } = Config::default();
         let simulator = Simulator::new(Config {
-            memory: settings.memory_limit.unwrap_or(DEFAULT_MEMORY),
-            threads: settings.simulator_threads.map_or(cores, |most| most.min(cores)),
+            memory: settings.memory_limit.unwrap_or(memory),
+            threads: settings.simulator_threads.map_or(threads, |most| most.min(threads)),
         });
         let (modules, queue) = Default::default();
-        Self { properties: simulator.properties(), simulator, modules, queue }
+        Self { properties: simulator.properties(), simulator, modules, queue, library_folder }
+    }
+
+    fn run_routine(&mut self, routine: &Routine, monitor: &mut RunMonitor) -> Result<()> {
+        monitor.begin(routine.name.clone());
+        let (memory, folder) = (&mut RoutineMemory(&mut self.simulator), self.library_folder.as_deref());
+        let proceed = &mut |blocks_done, blocks| monitor.proceed(Progress { blocks_done, blocks });
+        match warpbook_libraries::run(routine, memory, folder, proceed) {
+            Err(DeviceError::Interrupted) => {
+                monitor.end(Outcome { findings: Vec::new(), error: Some(SimulatorError::Cancelled) })
+            }
+            outcome => outcome,
+        }
     }
 
     fn module(&self, kernel: &CompiledKernel) -> Result<&(ProgramHandle, Arc<Program>)> {
@@ -56,7 +83,14 @@ impl DeviceView for SimulatedDevice {
     }
 
     fn wait(&mut self, _wait: Wait, monitor: &mut RunMonitor) -> Result<()> {
-        while let Some(QueuedLaunch { kernel, launch, checks }) = self.queue.pop_front() {
+        while let Some(queued) = self.queue.pop_front() {
+            let (kernel, launch, checks) = match queued {
+                Queued::Launch { kernel, launch, checks } => (kernel, launch, checks),
+                Queued::Routine(routine) => {
+                    self.run_routine(&routine, monitor)?;
+                    continue;
+                }
+            };
             let module = self.module(&kernel.source)?.0;
             monitor.begin(kernel.source.name.clone());
             let outcome = kernel.simulate(&kernel.source.entry, &launch, |request| {
@@ -113,6 +147,16 @@ impl Device for SimulatedDevice {
         Ok(info.ok_or_else(|| SimulatorError::NoSuchKernel(kernel.entry.clone()))?.needs)
     }
 
+    fn create_texture(&mut self, texture: &Texture) -> Result<u64> {
+        let sampler = texture.sampler();
+        let object = self.simulator.allocate(sampler.len() as u64, DataType::Void, None)?;
+        Ok(self.simulator.write(object, &sampler).map(|()| object.0)?)
+    }
+
+    fn destroy_texture(&mut self, object: u64) -> Result<()> {
+        Ok(self.simulator.free(DeviceAddress(object))?)
+    }
+
     fn create(&mut self, _handle: Handle) -> Result<()> {
         Ok(())
     }
@@ -122,8 +166,13 @@ impl Device for SimulatedDevice {
     fn submit(&mut self, _stream: StreamId, work: Work) -> Result<()> {
         match work {
             Work::Launch { kernel, launch, checks } => {
-                self.queue.push_back(QueuedLaunch { kernel: kernel.clone(), launch: launch.clone(), checks });
+                self.queue.push_back(Queued::Launch {
+                    kernel: kernel.clone(),
+                    launch: launch.clone(),
+                    checks,
+                });
             }
+            Work::Routine(routine) => self.queue.push_back(Queued::Routine(routine.clone())),
             Work::Write(to, piece) => self.simulator.write(to, piece)?,
             Work::Read(from, piece) => self.simulator.read(from, piece)?,
             Work::Copy { to, from, bytes } => self.simulator.copy(to, from, bytes)?,

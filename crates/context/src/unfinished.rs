@@ -53,8 +53,10 @@ impl<D: DeviceView + ?Sized> Context<D> {
                 }
             }
             // On a GPU, these wait their turn behind the launches.
-            Command::Copy { to, .. } | Command::Fill { to, .. } => {
-                self.unfinished.allocations.extend(self.allocations.holding(*to).map(|it| it.address));
+            Command::Copy { .. } | Command::Fill { .. } | Command::Routine(_) => {
+                let written =
+                    command.targets().into_iter().filter_map(|(to, _)| self.allocations.holding(to));
+                self.unfinished.allocations.extend(written.map(|it| it.address));
             }
             _ => {}
         }

@@ -9,7 +9,9 @@ use warpbook_model::occupancy::Multiprocessor;
 
 static CARDS: LazyLock<Vec<Card>> = LazyLock::new(|| {
     let read = |text| toml::from_str(text).expect("the cards' files are tested");
-    [include_str!("../cards/h100.toml")].map(read).into()
+    [concat!(include_str!("../cards/h100.toml"), include_str!("../cards/h100-libraries.toml"))]
+        .map(read)
+        .into()
 });
 
 #[derive(Debug, Deserialize, PartialEq)]
@@ -31,6 +33,7 @@ pub struct Card {
     pub(crate) atomics: Atomics,
     pub(crate) dram: Dram,
     pub(crate) copies: Copies,
+    pub(crate) libraries: crate::libraries::Libraries,
 }
 
 /// One warp's instruction, on one of a multiprocessor's four schedulers.

@@ -17,6 +17,7 @@ mod code;
 mod demand;
 mod diagnosis;
 mod grid;
+mod libraries;
 mod recorder;
 mod replay;
 mod request;

@@ -35,6 +35,10 @@ impl Load {
         Self { microseconds: estimate.microseconds, share: busiest.max(estimate.placement.waves()).min(1.0) }
     }
 
+    pub fn of_routine(routine: &warpbook_model::routine::Routine, card: &Card) -> Self {
+        Self { microseconds: card.routine_microseconds(routine), share: 1.0 }
+    }
+
     /// Of a copy or a fill. One that `continues` an earlier piece needs no setting up.
     pub fn of_transfer(activity: &Activity, continues: bool, card: &Card) -> Self {
         let copies = &card.copies;

@@ -94,12 +94,17 @@ fn message(error: &DeviceError, language: Language) -> String {
             cap.as_secs_f64()
         ),
         DeviceError::Interrupted => "the launch was interrupted".into(),
-        DeviceError::OutOfMemory { wanted, free, total, held, is_capped } => {
+        DeviceError::OutOfMemory { wanted, free, total, held, is_capped, is_simulator } => {
             let [wanted, free, total, held] = [wanted, free, total, held].map(|bytes| size_text(*bytes));
             format!(
                 "cannot allocate {wanted}: the device has {free} free of {total}{}, and your buffers and \
                  variables hold {held}. Allocate less, or {} that you no longer need",
-                if *is_capped { " (the cap that WARPBOOK_MEMORY_LIMIT sets)" } else { "" },
+                match (is_capped, is_simulator) {
+                    (true, _) => " (the cap that WARPBOOK_MEMORY_LIMIT sets)",
+                    (_, true) =>
+                        " (the simulator's share of this machine's memory, which WARPBOOK_MEMORY_LIMIT can change)",
+                    _ => "",
+                },
                 language.choose("`drop` the buffers", "`cudaFree` the memory"),
             )
         }
@@ -152,6 +157,8 @@ fn message(error: &DeviceError, language: Language) -> String {
         DeviceError::Cubin => "a cubin is not supported on the simulator, which runs PTX and not machine \
              code."
             .into(),
+        DeviceError::NoLibrary(library) => missing_library(library),
+        DeviceError::Library(function, status) => format!("`{function}` failed with status {status}"),
         DeviceError::Trial(TrialError::Nested { inner, outer }) => {
             format!("`{}` cannot run inside `{}`. Call one after the other", inner.name(), outer.name())
         }
@@ -203,6 +210,10 @@ fn message(error: &DeviceError, language: Language) -> String {
             format!("the operating system refused a request of the device's: {text}")
         }
     }
+}
+
+pub fn missing_library(library: &str) -> String {
+    format!("NVIDIA's {library} library is not installed. `warpbook setup --libraries` fetches it")
 }
 
 pub fn no_gpu(reason: &NoGpu) -> String {

@@ -5,6 +5,8 @@ use warpbook_model::wording::counted;
 
 pub const NOT_ESTIMATED: &str = "not known, since the simulator could not run every kernel";
 
+pub const LIBRARY: &str = "NVIDIA's library, whose code is closed. Its estimate comes from recordings";
+
 /// "an H100".
 pub fn card_name(card: &str) -> String {
     let starts_with_vowel_sound = card.starts_with(|letter| "AEFHILMNORSX".contains(letter));

@@ -42,6 +42,9 @@ pub fn for_finding(finding: &Finding, line: &str) -> Option<Hint> {
         _ => None,
     };
     match (&finding.bug, finding.kind(), memory) {
+        (Bug::Host(HostBug::BadArgument { .. } | HostBug::BadOperand { .. }), ..) => {
+            finding.kernel.starts_with("cublas").then_some(Hint { advice: None, lesson: 29 })
+        }
         (_, Kind::Misaligned, _) => see(11),
         (_, Kind::Assert, _) | (Bug::BadFormat(_), ..) => see(16),
         (_, Kind::StreamRace, _) | (Bug::Host(HostBug::EarlyClock), ..) => see(22),

@@ -7,7 +7,7 @@ pub mod hints;
 pub mod launch;
 mod simulator;
 
-pub use errors::{failure, no_gpu, remark};
+pub use errors::{failure, missing_library, no_gpu, remark};
 pub use finding::host::{LAUNCH, call_name, crash, label as host_label};
 pub use finding::{FindingText, block_name, element_name, finding, index_text, thread_name};
 pub use simulator::{limit_name, simulator_error, size_text};

@@ -2,6 +2,7 @@
 
 mod assertions;
 mod driver;
+mod libraries;
 mod memory;
 mod modules;
 mod probe;
@@ -23,6 +24,7 @@ use warpbook_context::{
 };
 use warpbook_model::command::{EventId, Handle, StreamId, Wait};
 use warpbook_model::device::{Limit, Properties, Version};
+use warpbook_model::texture::Texture;
 use warpbook_model::validation::KernelNeeds;
 use warpbook_model::{CompiledKernel, DataType, DeviceAddress, DeviceError, ErrorCode};
 use watchdog::Watchdog;
@@ -35,6 +37,8 @@ pub struct GpuOptions {
     pub toolkit_version: Option<Version>,
     /// `libcudadevrt.a`, which relocatable modules are linked with.
     pub device_runtime: Option<PathBuf>,
+    /// Holds cuBLAS and its kin, if they are installed.
+    pub library_folder: Option<PathBuf>,
     /// The start and size of the host memory that bulk copies pass through.
     pub staging: (*mut u8, usize),
     /// Asked during every wait. A kernel that outlasts an interrupt costs the device its context.
@@ -52,6 +56,7 @@ pub struct Gpu {
     /// Set until the first work, at which the allocator gets memory that can be saved.
     wants_lasting_memory: bool,
     modules: Modules,
+    libraries: libraries::Libraries,
     streams: FxHashMap<StreamId, StreamHandle>,
     events: FxHashMap<EventId, EventHandle>,
     watchdog: Watchdog,
@@ -59,9 +64,9 @@ pub struct Gpu {
 
 impl Gpu {
     /// Takes no memory on the card.
-    pub fn open(
-        GpuOptions { settings, toolkit_version, device_runtime, staging, is_interrupted }: GpuOptions,
-    ) -> Result<Self> {
+    pub fn open(options: GpuOptions) -> Result<Self> {
+        let GpuOptions { settings, toolkit_version, device_runtime, library_folder, staging, is_interrupted } =
+            options;
         let (card, mut properties) = probe::find(toolkit_version)?;
         properties.total_memory = properties.total_memory.min(settings.memory_limit.unwrap_or(u64::MAX));
         Ok(Self {
@@ -72,6 +77,7 @@ impl Gpu {
             allocator: Allocator::default(),
             wants_lasting_memory: !settings.plain_allocations,
             modules: Modules::new(device_runtime),
+            libraries: libraries::Libraries::new(library_folder),
             streams: FxHashMap::from_iter([(StreamId::DEFAULT, StreamHandle::DEFAULT)]),
             events: FxHashMap::default(),
             watchdog: Watchdog::new(settings.launch_timeout, is_interrupted),
@@ -161,6 +167,9 @@ impl Gpu {
                 let function = self.modules.refresh(&kernel.source)?;
                 function.launch(launch.shape, kernel.is_cooperative(launch), stream, &launch.arguments)?;
                 self.watchdog.watch(stream)
+            }
+            Work::Routine(routine) => {
+                self.libraries.run(routine, stream).and_then(|()| self.watchdog.watch(stream))
             }
             Work::Write(to, piece) => stream.write(to, piece),
             Work::Read(from, piece) => stream.read(from, piece),
@@ -266,6 +275,14 @@ impl Device for Gpu {
 
     fn prepare(&mut self, kernel: &CompiledKernel) -> Result<KernelNeeds> {
         self.attempt_when_idle(|gpu| gpu.modules.prepare(kernel))
+    }
+
+    fn create_texture(&mut self, texture: &Texture) -> Result<u64> {
+        self.attempt(|_| driver::textures::create(texture))
+    }
+
+    fn destroy_texture(&mut self, object: u64) -> Result<()> {
+        self.attempt_when_idle(|_| driver::textures::destroy(object))
     }
 
     fn create(&mut self, handle: Handle) -> Result<()> {

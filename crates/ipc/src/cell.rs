@@ -137,6 +137,8 @@ pub enum Reply {
         check: Check,
         epoch: Option<Epoch>,
         interrupted: bool,
+        /// Set if the current folder has changed.
+        folder: Option<PathBuf>,
     },
     Connected {
         epoch: Epoch,

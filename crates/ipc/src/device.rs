@@ -35,6 +35,8 @@ pub enum Request {
     LoadImage(warpbook_model::image::Image),
     /// Replies `Address`: the variable's storage, for copies.
     Locate(Symbol),
+    /// Replies `Number`: the texture's object.
+    Texture(warpbook_model::texture::Texture),
     /// Flushes `printf` output. Replies `Done`.
     Wait(Wait),
     /// Replies `Stream`.

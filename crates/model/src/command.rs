@@ -1,5 +1,6 @@
 //! Streams, events, and the commands that are submitted to a stream.
 
+use crate::routine::Routine;
 use crate::{DeviceAddress, KernelId, Shape, Site};
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
@@ -80,6 +81,7 @@ pub enum Command {
     Record(EventId),
     /// Holds up the stream's later commands until the event has happened.
     Await(EventId),
+    Routine(Box<Routine>),
 }
 
 impl Command {
@@ -88,6 +90,15 @@ impl Command {
         match *self {
             Self::Download { from, bytes } | Self::Copy { from, bytes, .. } => Some((from, bytes)),
             _ => None,
+        }
+    }
+
+    /// The start and size of each range that a command other than a launch writes.
+    pub fn targets(&self) -> Vec<(DeviceAddress, u64)> {
+        if let Self::Routine(routine) = self {
+            routine.targets().collect()
+        } else {
+            Vec::from_iter(self.target())
         }
     }
 

@@ -35,6 +35,7 @@ pub enum DeviceError {
         total: u64,
         held: u64,
         is_capped: bool,
+        is_simulator: bool,
     },
     OverlappingCopy,
     UnknownHandle(Handle),
@@ -59,6 +60,10 @@ pub enum DeviceError {
     /// With the file and why it cannot be read, if the toolkit has one.
     NoDeviceRuntime(Option<(String, String)>),
     Cubin,
+    /// One of NVIDIA's libraries, such as cuBLAS, is not installed.
+    NoLibrary(String),
+    /// This function of a library has failed with this status.
+    Library(String, u32),
 
     Trial(TrialError),
     BadSetting {
@@ -155,7 +160,8 @@ impl DeviceError {
             Self::UnknownHandle(_) | Self::NoTime { .. } => ErrorCode::INVALID_RESOURCE_HANDLE,
             Self::UnknownKernel => ErrorCode::INVALID_DEVICE_FUNCTION,
             Self::NoStorage(_) | Self::VariableResized(_) => ErrorCode::INVALID_SYMBOL,
-            Self::NoDeviceRuntime(_) => ErrorCode::FILE_NOT_FOUND,
+            Self::NoDeviceRuntime(_) | Self::NoLibrary(_) => ErrorCode::FILE_NOT_FOUND,
+            Self::Library(..) => ErrorCode::UNKNOWN,
             Self::Cubin | Self::Trial(TrialError::UnbalancedHeap) => ErrorCode::NOT_SUPPORTED,
             Self::System(_) => ErrorCode::OPERATING_SYSTEM,
             Self::Bug(_) | Self::OverlappingCopy | Self::Trial(_) | Self::BadSetting { .. } => {

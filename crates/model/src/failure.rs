@@ -42,6 +42,7 @@ error_codes! {
     NO_DEVICE = 100 "NoDevice",
     INVALID_DEVICE = 101 "InvalidDevice",
     INVALID_KERNEL_IMAGE = 200 "InvalidKernelImage",
+    INVALID_CONTEXT = 201 "DeviceUninitialized",
     NO_KERNEL_IMAGE_FOR_DEVICE = 209 "NoKernelImageForDevice",
     UNSUPPORTED_LIMIT = 215 "UnsupportedLimit",
     PEER_ACCESS_UNSUPPORTED = 217 "PeerAccessUnsupported",

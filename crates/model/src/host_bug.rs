@@ -100,6 +100,52 @@ pub enum HostBug {
     /// The program ended before anything waited for its kernels' `printf`.
     LostOutput,
     Capture(CaptureMistake),
+
+    /// The finding's routine refuses an argument.
+    BadArgument {
+        name: String,
+        value: i64,
+        rule: ArgumentRule,
+    },
+    /// The finding's routine cannot use the memory that this parameter points to.
+    BadOperand {
+        name: String,
+        problem: OperandProblem,
+    },
+}
+
+/// What an argument of a library's routine has to be.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum ArgumentRule {
+    AtLeast(i64),
+    NotZero,
+    /// A matrix that is transposed, or has another leading dimension, cannot also be the result.
+    NotTheResult,
+    Even,
+    /// A plan for this type of transform.
+    PlanFor(String),
+    /// A value of the enumeration with this name.
+    Among(String),
+    /// At least the number of rows, which are those of the matrix as it is stored.
+    LeadingDimension {
+        matrix: String,
+        rows: u64,
+        columns: u64,
+    },
+    /// One that this function has made.
+    Handle(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum OperandProblem {
+    /// The routine uses `bytes` of it.
+    Range { bytes: u64, problem: RangeProblem, looks_row_major: bool },
+    /// It reads this element, counted from the start of the allocation, which nothing has written.
+    Unwritten { element: u64 },
+    /// A scalar is in device memory, and the handle's pointer mode says that it is on the host.
+    ScalarOnDevice,
+    /// The reverse.
+    ScalarOnHost,
 }
 
 /// What uses memory in a stream race.
@@ -254,6 +300,13 @@ impl HostBug {
             Self::GpuFault { code: ErrorCode::MISALIGNED_ADDRESS, .. } => FindingKind::Misaligned,
             Self::GpuFault { code: ErrorCode::HARDWARE_STACK, .. } => FindingKind::StackOverflow,
             Self::GpuFault { code: ErrorCode::ASSERT, .. } | Self::GpuAssertion { .. } => FindingKind::Assert,
+            Self::BadOperand { problem, .. } => match problem {
+                OperandProblem::Range { problem: RangeProblem::Null, .. } => FindingKind::NullPointer,
+                OperandProblem::Range { problem: RangeProblem::Freed, .. } => FindingKind::UseAfterFree,
+                OperandProblem::Unwritten { .. } => FindingKind::Uninitialized,
+                OperandProblem::ScalarOnDevice => FindingKind::InvalidCall,
+                OperandProblem::Range { .. } | OperandProblem::ScalarOnHost => FindingKind::OutOfBounds,
+            },
             Self::GpuFault { .. }
             | Self::PastHostAllocation { .. }
             | Self::BadRange { problem: RangeProblem::PastEnd { .. }, .. } => FindingKind::OutOfBounds,
@@ -267,6 +320,7 @@ impl HostBug {
             | Self::SwappedCopy { .. }
             | Self::SwappedSymbol
             | Self::NegativeSize { .. }
+            | Self::BadArgument { .. }
             | Self::Capture(_) => FindingKind::InvalidCall,
             Self::LostOutput => FindingKind::LostOutput,
             Self::UnwrittenCopy { .. } => FindingKind::UnwrittenCopy,
@@ -287,6 +341,9 @@ impl HostBug {
             Self::RefusedLaunch(refusal) => refusal.code(),
             Self::GpuFault { code, .. } => *code,
             Self::GpuAssertion { .. } => ErrorCode::ASSERT,
+            Self::BadOperand {
+                problem: OperandProblem::Range { .. } | OperandProblem::ScalarOnHost, ..
+            } => ErrorCode::ILLEGAL_ADDRESS,
             Self::NegativeSize { is_allocation: true, .. } => ErrorCode::MEMORY_ALLOCATION,
             Self::Capture(Allocates | Waits | NotCapturable(_)) => ErrorCode::CAPTURE_UNSUPPORTED,
             Self::Capture(CapturedEvent) => ErrorCode::CAPTURED_EVENT,

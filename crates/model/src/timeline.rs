@@ -76,6 +76,18 @@ pub struct Timeline {
     pub spans: Vec<Span>,
     /// The commands after the first [`MOST_SPANS`].
     pub left_out: u64,
+    /// In the order in which they began.
+    pub ranges: Vec<NamedRange>,
+}
+
+/// The commands that a program asked for while one of its NVTX ranges was open.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct NamedRange {
+    pub name: String,
+    /// How many others were open when it began.
+    pub depth: usize,
+    /// Indices of the timeline's spans.
+    pub spans: std::ops::Range<usize>,
 }
 
 impl Timeline {

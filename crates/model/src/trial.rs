@@ -67,6 +67,10 @@ pub struct Measurement {
     pub names: Vec<String>,
     /// With a timing, it lacks those that the simulator cannot run.
     pub kernels: Vec<Launches>,
+    /// The estimated time of its calls of NVIDIA's libraries, one after another.
+    pub library_microseconds: f64,
+    /// The card that the estimates are for.
+    pub card: String,
     /// Of all the work, as its streams let it overlap. There is none if the simulator cannot run one of the kernels.
     pub estimated_microseconds: Option<f64>,
     /// What limits the kernel that takes longest, as a sentence.
@@ -87,6 +91,11 @@ impl Measurement {
         let slowest =
             self.kernels.iter().max_by(|a, b| a.estimated_microseconds.total_cmp(&b.estimated_microseconds));
         slowest.filter(|_| self.estimated_microseconds.is_some())
+    }
+
+    /// Whether a library takes longer than any of the learner's kernels.
+    pub fn is_led_by_library(&self) -> bool {
+        self.library_microseconds > self.slowest().map_or(0.0, |slowest| slowest.estimated_microseconds)
     }
 
     pub fn threads(&self) -> u64 {

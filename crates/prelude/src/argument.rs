@@ -32,6 +32,8 @@ pub enum Argument {
         bytes: Vec<u8>,
         data_type: fn() -> DataType,
     },
+    /// The launch fails with this, before it looks at any argument.
+    Failed(warpbook_model::Failure),
     /// Accepted by the compiler only so that the refusal can name the parameter.
     HostMemory {
         container: &'static str,
@@ -186,6 +188,7 @@ impl Argument {
             Self::Buffer { element, access, .. } => pointer(element(), *access == Access::ReadOnly),
             Self::Pointer { element, .. } | Self::HostMemory { element, .. } => pointer(element(), false),
             Self::Value { data_type, .. } => data_type(),
+            Self::Failed(_) => DataType::Void,
         }
     }
 
@@ -197,6 +200,7 @@ impl Argument {
             | Self::Pointer { element, .. }
             | Self::HostMemory { element, .. } => !(*element as usize),
             Self::Value { data_type, .. } => *data_type as usize,
+            Self::Failed(_) => 0,
         }
     }
 
@@ -211,7 +215,7 @@ impl Argument {
                 };
                 format!("{borrow}DeviceBuffer<{}>", element().rust_name())
             }
-            Self::Pointer { .. } | Self::Value { .. } => self.data_type().rust_name(),
+            Self::Pointer { .. } | Self::Value { .. } | Self::Failed(_) => self.data_type().rust_name(),
             Self::HostMemory { container, element } => container.replace('T', &element().rust_name()),
         }
     }
@@ -239,7 +243,7 @@ impl Argument {
             Self::HostMemory { .. } => {
                 Err(format!("That is host memory, which a kernel cannot reach: {TO_DEVICE}"))
             }
-            Self::Value { .. } => {
+            Self::Value { .. } | Self::Failed(_) => {
                 Err(format!("That value is in host memory, and has no device address: {TO_DEVICE}"))
             }
             Self::Number(..) => Err(format!(

@@ -208,6 +208,11 @@ impl Launch {
 
 impl Call {
     fn run(&self) -> Result<(), Failure> {
+        if let Some(Argument::Failed(failure)) =
+            self.arguments.iter().find(|it| matches!(it, Argument::Failed(_)))
+        {
+            return Err(failure.clone());
+        }
         let overloads = self.resolve()?;
         let (kernel, arguments) = self.choose(&overloads)?;
         let shape = self.shape()?;

@@ -138,9 +138,11 @@ fn load(path: &str) -> io::Result<Option<CellFunction>> {
 fn run_cell(build: u32, function: CellFunction, variables: &mut *mut c_void) -> io::Result<()> {
     interrupt::clear();
     let begin = notebook::ask(&Request::Begin { build }).map_err(io::Error::other)?;
-    let Reply::Begin { check, epoch, interrupted } = begin else {
+    let Reply::Begin { check, epoch, interrupted, folder } = begin else {
         return Err(io::Error::other(notebook::unexpected(&begin)));
     };
+    // If the folder has gone since, whatever the cell opens there will say so.
+    let _ = folder.map(std::env::set_current_dir);
     connection::begin_cell(check, epoch);
     launch::forget_kernels();
     if interrupted {

@@ -26,9 +26,16 @@ pub struct Config {
 }
 
 impl Default for Config {
-    /// 4 GiB, and every core.
+    /// Half of the machine's memory, from 2 GiB to an H100's 80, and every core.
     fn default() -> Self {
-        Self { memory: 4 << 30, threads: std::thread::available_parallelism().map_or(1, usize::from) }
+        // SAFETY: it has no preconditions.
+        let [pages, page] =
+            [libc::_SC_PHYS_PAGES, libc::_SC_PAGESIZE].map(|name| unsafe { libc::sysconf(name) });
+        let gibibytes = (pages.max(0) as u64 * page.max(0) as u64).div_ceil(2 << 30);
+        Self {
+            memory: gibibytes.clamp(2, 80) << 30,
+            threads: std::thread::available_parallelism().map_or(1, usize::from),
+        }
     }
 }
 

@@ -11,12 +11,17 @@ use std::{env, fmt, fs};
 
 const LIBRARY_FOLDERS: [&str; 4] = ["lib", "lib64", "lib/x86_64-linux-gnu", "lib/aarch64-linux-gnu"];
 
+/// Under the folder that the set-up installs into.
+const LIBRARY_HEADERS: &str = "share/warpbook/include";
+
 /// A CUDA toolkit whose NVRTC is loaded. Clones share it.
 #[derive(Clone)]
 pub struct Toolkit {
     root: PathBuf,
     /// Holds `include` and the libraries. Conda keeps it apart from the root, under `targets`.
     target: PathBuf,
+    /// The headers of cuBLAS, cuFFT and NVTX, if the set-up has fetched them.
+    library_headers: Option<PathBuf>,
     nvrtc: Arc<Nvrtc>,
     processes: Option<Arc<Processes>>,
 }
@@ -90,7 +95,9 @@ impl Toolkit {
             .ok_or("it has no libnvrtc.so")?;
         let builtins = library.parent().map(|folder| entries(folder, "libnvrtc-builtins.so"));
         let nvrtc = Nvrtc::load(&library, &builtins.unwrap_or_default())?;
-        Ok(Self { root, target, nvrtc: Arc::new(nvrtc), processes: None })
+        let library_headers =
+            root.ancestors().map(|folder| folder.join(LIBRARY_HEADERS)).find(|it| it.is_dir());
+        Ok(Self { root, target, library_headers, nvrtc: Arc::new(nvrtc), processes: None })
     }
 
     /// Moves NVRTC's builds out of this process. `command` starts one that calls [`Self::serve_nvrtc`].
@@ -141,10 +148,33 @@ impl Toolkit {
         candidates.find(|path| path.is_file())
     }
 
-    /// The toolkit's own headers (cuRAND's among them) and CCCL's.
+    /// The folder of the toolkit's libraries, which nvcc does not find in NVIDIA's wheels.
+    pub fn library_folder(&self) -> PathBuf {
+        self.device_runtime()
+            .and_then(|path| Some(path.parent()?.to_owned()))
+            .unwrap_or(self.root.join("lib"))
+    }
+
+    /// Such as that of `curand`. The wheels have `libcurand.so.10` and no `libcurand.so`.
+    pub fn shared_library(&self, name: &str) -> Option<PathBuf> {
+        entries(&self.library_folder(), &format!("lib{name}.so")).into_iter().find(|path| path.is_file())
+    }
+
+    /// The headers of libraries, which nvcc does not find by itself.
+    pub fn library_headers(&self) -> Option<&Path> {
+        self.library_headers.as_deref()
+    }
+
+    /// CCCL's headers, the toolkit's own, and those of the libraries.
     pub fn include_folders(&self) -> Vec<PathBuf> {
         let include = self.target.join("include");
-        [include.join("cccl"), include].into_iter().filter(|folder| folder.is_dir()).collect()
+        let own = [include.join("cccl"), include].into_iter().filter(|folder| folder.is_dir());
+        own.chain(self.library_headers.clone()).collect()
+    }
+
+    /// The text of one of those headers.
+    pub fn header(&self, name: &str) -> Option<String> {
+        self.include_folders().iter().find_map(|folder| fs::read_to_string(folder.join(name)).ok())
     }
 
     /// Changes whenever the compilers do, patch releases included. For the keys of caches.

@@ -14,6 +14,10 @@ const LIMITS: &str = include_str!("include/limits.h");
 const FLOAT: &str = include_str!("include/float.h");
 const TIME: &str = include_str!("include/time.h");
 
+/// The header that gives code for the simulator its texture and surface functions. The simulator takes code under
+/// `include/crt` to be the toolkit's, and so blames the line that calls it.
+pub const SAMPLING: (&str, &str) = ("include/crt/warpbook_sampling.h", include_str!("include/sampling.h"));
+
 /// All that device code can use from these is built in.
 const EMPTY: [&str; 10] = [
     "stdbool.h",

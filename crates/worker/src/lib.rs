@@ -69,13 +69,22 @@ fn open(
     link: &Link,
 ) -> Result<(Box<dyn Device>, Option<String>), DeviceError> {
     let (toolkit_version, device_runtime) = (options.toolkit_version, options.device_runtime.clone());
+    // A toolkit keeps its libraries together.
+    let folder = device_runtime.as_deref().and_then(|path| path.parent()).map(PathBuf::from);
     let no_gpu = match choice {
         Choice::Simulator => None,
         _ => {
             let (flags, staging) = (Link::open(&options.link, Side::Worker)?, link.mapping());
             let is_interrupted = Box::new(move || flags.is_hurried());
-            match Gpu::open(GpuOptions { settings, toolkit_version, device_runtime, staging, is_interrupted })
-            {
+            let library_folder = folder.clone();
+            match Gpu::open(GpuOptions {
+                settings,
+                toolkit_version,
+                device_runtime,
+                library_folder,
+                staging,
+                is_interrupted,
+            }) {
                 Ok(gpu) => return Ok((Box::new(gpu), None)),
                 Err(DeviceError::NoGpu(reason)) if choice == Choice::Automatic => {
                     Some(warpbook_explain::no_gpu(&reason))
@@ -84,7 +93,7 @@ fn open(
             }
         }
     };
-    Ok((Box::new(SimulatedDevice::new(settings)), no_gpu))
+    Ok((Box::new(SimulatedDevice::new(settings, folder)), no_gpu))
 }
 
 /// Describes the GPU that a worker would use, or says why none can be used.

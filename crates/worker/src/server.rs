@@ -35,6 +35,7 @@ pub fn run(link: Link, reports: UnixStream, context: Context, handover: Option<H
 /// The prelude has no words of its own for a bottleneck.
 fn worded(measurement: Measurement) -> Measurement {
     let bottleneck = match measurement.slowest() {
+        _ if measurement.is_led_by_library() => warpbook_explain::estimate::LIBRARY.into(),
         Some(slowest) => warpbook_explain::estimate::bottleneck(&slowest.estimate).0,
         None => warpbook_explain::estimate::NOT_ESTIMATED.into(),
     };
@@ -87,6 +88,9 @@ impl Server {
             Request::Load(kernel) => self.answer(|context| context.load_kernel(kernel).map(|_| Reply::Done)),
             Request::LoadImage(image) => self.answer(|context| context.load_image(&image).map(done)),
             Request::Locate(symbol) => self.answer(|context| context.locate(&symbol).map(Reply::Address)),
+            Request::Texture(texture) => {
+                self.answer(|context| context.texture_object(texture).map(Reply::Number))
+            }
             Request::Wait(wait) => self.answer(|context| context.wait(wait).map(done)),
             Request::CreateStream => {
                 self.answer(|context| context.create_stream(StreamOptions::default()).map(Reply::Stream))

@@ -2,7 +2,7 @@
 //! through archives and later links.
 
 use super::steps::{BuildLog, both, cached};
-use super::{Build, ELEMENT_TYPES, SAMPLING, SUPERSEDED, deliver};
+use super::{Build, ELEMENT_TYPES, REMOVED_FIELDS, SAMPLING, SUPERSEDED, deliver};
 use crate::programs::{Input, sources};
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -24,6 +24,7 @@ struct Attempt<'a> {
     has_newer_dialect: bool,
     /// Whether it has the overloads that tell the types of copies. They do not suit device code, or taking an address.
     tells_types: bool,
+    has_removed_fields: bool,
 }
 
 /// ptxas names no line for too much shared memory, so that error is given one.
@@ -38,6 +39,13 @@ fn with_lines(error: ToolError, debug_ptx: &Path) -> ToolError {
     ToolError::Rejected(
         log.lines().map(|line| placed(line).map_or(format!("{line}\n"), |it| format!("{it}\n"))).collect(),
     )
+}
+
+fn names_a_removed_field(log: &str) -> bool {
+    let fields = REMOVED_FIELDS.1.split("field(").skip(1).filter_map(|rest| Some(rest.split_once(", ")?.0));
+    let mut complaints =
+        log.lines().filter(|line| line.contains("cudaDeviceProp") && line.contains("has no member"));
+    complaints.any(|line| fields.clone().any(|field| line.contains(field)))
 }
 
 impl Build<'_> {
@@ -89,6 +97,7 @@ impl Build<'_> {
                 is_relocatable,
                 has_newer_dialect: false,
                 tells_types: true,
+                has_removed_fields: false,
             };
             loop {
                 match self.compile(&attempt) {
@@ -96,6 +105,11 @@ impl Build<'_> {
                         if !attempt.has_newer_dialect && log::needs_newer_dialect(&log) =>
                     {
                         attempt.has_newer_dialect = true
+                    }
+                    Err(ToolError::Rejected(log))
+                        if !attempt.has_removed_fields && names_a_removed_field(&log) =>
+                    {
+                        attempt.has_removed_fields = true
                     }
                     Err(ToolError::Rejected(log))
                         if may_relocate && !attempt.is_relocatable && log::needs_relocatable_code(&log) =>
@@ -161,7 +175,7 @@ impl Build<'_> {
         }
         if is_cuda {
             if self.builder.target.is_simulator {
-                nvcc.arg("-include").arg(self.folder.join(SAMPLING));
+                nvcc.arg("-include").arg(self.folder.join(SAMPLING.0));
             }
             nvcc.arg(if is_debug { "-G" } else { "-lineinfo" })
                 .arg("-include")
@@ -171,6 +185,9 @@ impl Build<'_> {
             }
             nvcc.args(attempt.is_relocatable.then_some("-rdc=true"));
             nvcc.args(EXTENSIONS.iter().filter(|_| self.builder.fills_in_flags));
+        }
+        if attempt.has_removed_fields {
+            nvcc.arg("-include").arg(self.folder.join(REMOVED_FIELDS.0));
         }
         nvcc.arg(&attempt.source);
         Ok(nvcc)

@@ -5,7 +5,10 @@
 
 mod compile;
 mod link;
+mod runtime;
 mod steps;
+
+pub use runtime::Runtime;
 
 use super::invocation::{Goal, Invocation};
 use super::{Target, sources};
@@ -17,12 +20,16 @@ use std::sync::atomic::AtomicBool;
 use steps::Outcome;
 use warpbook_toolkit::cache::{Cache, Key};
 use warpbook_toolkit::flags::{Choice, Flag};
+use warpbook_toolkit::stand_ins::SAMPLING;
 use warpbook_toolkit::{ToolError, Toolkit};
 
 const SUPERSEDED: (&str, &str) = ("superseded.h", include_str!("superseded.h"));
-const PROFILER: (&str, &str) = ("cuda_profiler_api.h", include_str!("cuda_profiler_api.h"));
-/// The simulator takes code under `include/crt` to be the toolkit's, and so blames the line that calls it.
-const SAMPLING: &str = "include/crt/warpbook_sampling.h";
+const REMOVED_FIELDS: (&str, &str) = ("removed_fields.h", include_str!("removed_fields.h"));
+/// Each is supplied if the toolkit lacks it.
+const MISSING_HEADERS: [(&str, &str); 2] = [
+    ("cuda_profiler_api.h", include_str!("cuda_profiler_api.h")),
+    ("nvToolsExt.h", "#include <nvtx3/nvToolsExt.h>\n"),
+];
 const ELEMENT_TYPES: &str = "include/crt/warpbook_element_types.h";
 /// The flags that the build follows itself, and does not hand to each of its steps.
 const FOLLOWED_HERE: [&str; 20] = [
@@ -55,6 +62,14 @@ impl ProgramBuilder<'_> {
         self.toolkit.choose_architecture(&invocation.architectures, self.target.capability, true)
     }
 
+    /// Writes the small headers that courses include, and that the toolkit lacks.
+    pub fn supply_headers(&self, folder: &Path) -> std::io::Result<()> {
+        let is_missing =
+            |name| !self.toolkit.include_folders().iter().any(|folder| folder.join(name).exists());
+        let mut missing = MISSING_HEADERS.into_iter().filter(|&(name, _)| is_missing(name));
+        missing.try_for_each(|(name, text)| crate::rust::shim::update(&folder.join(name), text.as_bytes()))
+    }
+
     /// Writes what the invocation asks for. Its goal is not [`Goal::Other`].
     pub fn build(&self, invocation: &Invocation) -> Outcome {
         if self.fills_in_flags {
@@ -75,7 +90,7 @@ impl ProgramBuilder<'_> {
             crate::installation::executable().ok().and_then(|path| path.metadata().ok()?.modified().ok());
         let key = Key::default().with(self.toolkit.fingerprint()).with(format!(
             "{own:?} {:?} {tools:?} {architecture:?} {:?} {variables:?}",
-            (self.target, self.fills_in_flags),
+            (self.target, self.fills_in_flags, self.toolkit.library_headers()),
             (flags, &invocation.language, invocation.relocatable, &invocation.headers),
         ));
         let cache = crate::installation::cache_folder().filter(|_| !invocation.line.has(&NEVER_CACHED));
@@ -99,18 +114,22 @@ impl Build<'_> {
         let mut nvcc = self.builder.toolkit.command("nvcc")?;
         nvcc.arg(format!("-arch={}", self.builder.architecture(self.invocation).architecture));
         nvcc.args(passed_flags(self.invocation).filter(|flag| is_wanted(flag)).flat_map(Flag::words));
+        if let Some(headers) = self.builder.toolkit.library_headers() {
+            // cub and Thrust would find NVTX there, and take longer to compile.
+            nvcc.arg("-isystem").arg(headers).arg("-DCCCL_DISABLE_NVTX");
+        }
         Ok(nvcc)
     }
 
     fn make_goal(&self) -> Outcome {
         let Invocation { goal, inputs, headers, output, .. } = self.invocation;
-        fs::write(self.folder.join(SUPERSEDED.0), SUPERSEDED.1)?;
         fs::create_dir_all(self.folder.join("include/crt"))?;
-        fs::write(self.folder.join(SAMPLING), warpbook_api::SAMPLING)?;
-        fs::write(self.folder.join(ELEMENT_TYPES), warpbook_api::ELEMENT_TYPES)?;
-        if !self.builder.toolkit.include_folders().iter().any(|folder| folder.join(PROFILER.0).exists()) {
-            fs::write(self.folder.join("include").join(PROFILER.0), PROFILER.1)?;
+        for (name, text) in
+            [SUPERSEDED, REMOVED_FIELDS, SAMPLING, (ELEMENT_TYPES, warpbook_api::ELEMENT_TYPES)]
+        {
+            fs::write(self.folder.join(name), text)?;
         }
+        self.builder.supply_headers(&self.folder.join("include"))?;
         headers.iter().try_for_each(|(name, text)| fs::write(self.folder.join(name), text))?;
         inputs.iter().try_for_each(|input| self.write_dependencies(input))?;
         if *goal == Goal::Objects {

@@ -24,5 +24,15 @@ cudaMemAdvise(const void* pointer, size_t bytes, cudaMemoryAdvise advice, int de
     return cudaMemAdvise(pointer, bytes, advice, __warpbook_location(device));
 }
 
+#if __cplusplus >= 201103L
+// `cuda.h` turns `cuCtxCreate` into this name, and may be included later.
+template <class Context>
+__attribute__((deprecated("CUDA 13 has added a parameter, and warpbook stands in. Pass NULL before the flags.")))
+static inline auto cuCtxCreate_v4(Context** context, unsigned flags, int device)
+    -> decltype(cuCtxCreate_v4(context, nullptr, flags, device)) {
+    return cuCtxCreate_v4(context, nullptr, flags, device);
+}
+#endif
+
 #undef WARPBOOK_REMOVED
 #endif

@@ -3,12 +3,40 @@
 //! The stub's compiler checks each signature against the toolkit's header, so a call cannot lose an argument or
 //! be read with the wrong type.
 
+/// `target` is what the handlers act on, and `c` their channel to the program.
+macro_rules! calls {
+    ($handler:ident($target:ident $(, $c:ident = $channel:expr)?): $rows:tt) => {
+        calls!(@rows $handler $target { $(#[allow(unused_variables)] let $c = $channel;)? } $rows)
+    };
+    (@rows $handler:ident $target:ident $setup:tt {
+        $($name:ident($($parameter:ident: $type:ty),*) $([$($flag:ident),*])? => $action:expr;)*
+    }) => {
+        &[$(Signature {
+            name: stringify!($name),
+            parameters: &[$(<$type>::C_TYPE),*],
+            flags: &[$($($flag),*)?],
+            #[allow(unused_variables, unused_mut)]
+            handler: Handler::$handler(|$target, mut arguments| {
+                $(let $parameter = <$type>::decode(&mut arguments).ok_or(Stop::WrongArguments)?;)*
+                if !arguments.is_empty() {
+                    return Err(Stop::WrongArguments);
+                }
+                calls!(@run $handler $setup $action)
+            }),
+        }),*]
+    };
+    (@run Operation $setup:tt $action:expr) => { Ok($action) };
+    (@run $handler:ident { $($setup:tt)* } $action:expr) => {{ $($setup)* $action }};
+}
+
+mod libraries;
 mod table;
 mod types;
 
 pub use types::*;
 
 use crate::Backend;
+use crate::blas::BlasCall;
 use crate::channel::Result;
 use crate::copies::{Fill, SymbolCopy, Transfer};
 use crate::simulated::Runtime;
@@ -16,6 +44,7 @@ use std::collections::HashMap;
 use std::sync::LazyLock;
 use warpbook_context::AllocationKind;
 use warpbook_model::Shape;
+use warpbook_model::routine::Routine;
 
 pub struct Signature {
     pub name: &'static str,
@@ -47,6 +76,8 @@ pub enum Handler {
     Query(fn(&mut Runtime, &[u8]) -> Result<()>),
     /// Any other call. On a GPU it is not followed, and is taken to have written all memory.
     Other(fn(&mut Runtime, &[u8]) -> Result<()>),
+    /// A routine of cuBLAS, whose first argument is its handle. On a GPU it is heard of only if it fails.
+    Blas(fn(&mut BlasCall, &[u8]) -> Result<Routine>),
 }
 
 /// A launch, with its arguments as they were when it was asked for.
@@ -156,7 +187,13 @@ impl Operation {
 }
 
 pub fn all() -> impl Iterator<Item = &'static Signature> {
-    table::SECTIONS.iter().copied().flatten()
+    table::SECTIONS.iter().copied().flatten().chain(of_libraries())
+}
+
+/// The calls that only a stub with the libraries makes.
+pub fn of_libraries() -> impl Iterator<Item = &'static Signature> {
+    use libraries::*;
+    [BLAS_ROUTINES, BLAS_HELPERS, FFT, RANDOM, DRIVER].into_iter().flatten()
 }
 
 pub fn find(name: &str) -> Option<&'static Signature> {

@@ -11,32 +11,6 @@ use crate::copies::{DEVICE_TO_DEVICE, Pitched};
 use crate::simulated::{MOST_ATTRIBUTES, NodeKind, NodeWork};
 use warpbook_model::ErrorCode;
 
-/// `target` is what the handlers act on, and `c` their channel to the program.
-macro_rules! calls {
-    ($handler:ident($target:ident $(, $c:ident = $channel:expr)?): $rows:tt) => {
-        calls!(@rows $handler $target { $(#[allow(unused_variables)] let $c = $channel;)? } $rows)
-    };
-    (@rows $handler:ident $target:ident $setup:tt {
-        $($name:ident($($parameter:ident: $type:ty),*) $([$($flag:ident),*])? => $action:expr;)*
-    }) => {
-        &[$(Signature {
-            name: stringify!($name),
-            parameters: &[$(<$type>::C_TYPE),*],
-            flags: &[$($($flag),*)?],
-            #[allow(unused_variables, unused_mut)]
-            handler: Handler::$handler(|$target, mut arguments| {
-                $(let $parameter = <$type>::decode(&mut arguments).ok_or(Stop::WrongArguments)?;)*
-                if !arguments.is_empty() {
-                    return Err(Stop::WrongArguments);
-                }
-                calls!(@run $handler $setup $action)
-            }),
-        }),*]
-    };
-    (@run Operation $setup:tt $action:expr) => { Ok($action) };
-    (@run $handler:ident { $($setup:tt)* } $action:expr) => {{ $($setup)* $action }};
-}
-
 pub static SECTIONS: [&[Signature]; 5] = [STUB, OPERATIONS, QUERIES, OTHERS, GRAPHS];
 
 type P<T> = Pointer<T>;
@@ -54,6 +28,9 @@ const STUB: &[Signature] = calls!(Stub(backend): {
     parameter_sizes(function: Address, sizes: P<u32>, room: u64) =>
         backend.program().parameter_sizes(function, sizes, room);
     array_made(array: Array) => { backend.program().arrays.insert(array); Ok(0) };
+    begin_range(id: u64, name: Bytes) => { backend.mark_range(id, Some(name.text())); Ok(0) };
+    end_range(id: u64) => { backend.mark_range(id, None); Ok(0) };
+    name_source(number: u64, text: Bytes) => { backend.program().diagnostics.name_source(number, text.text()); Ok(0) };
     read_clock() => { backend.read_clock(); Ok(0) };
     mixed_types(names: Bytes) => { backend.program().mixed_types(&names.text()); Ok(0) };
     fill_value(value: f64, is_floating: i32, element: Bytes) =>

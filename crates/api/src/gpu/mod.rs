@@ -10,6 +10,7 @@ mod launch;
 mod profile;
 
 use crate::Backend;
+use crate::blas::{BlasCall, Unread};
 use crate::calls::{Address, Event, Handler, Operation, Signature, Stream};
 use crate::channel::{Message, Result, Stop, fail};
 use crate::program::Program;
@@ -24,6 +25,7 @@ use warpbook_explain::{Language, call_name, failure};
 use warpbook_model::command::{Command, EventId, Handle, StreamId, Submission, Wait};
 use warpbook_model::device::Check;
 use warpbook_model::host_bug::User;
+use warpbook_model::routine::Routine;
 use warpbook_model::{Allocation, DataType, DeviceAddress, DeviceError, ErrorCode, Failure};
 
 /// How the names of the libraries start that are known not to use the GPU.
@@ -221,6 +223,22 @@ impl Follower {
         }
     }
 
+    /// Says which argument cuBLAS has refused, if our own checks give the same status.
+    fn explain_status(
+        &mut self,
+        read: fn(&mut BlasCall, &[u8]) -> Result<Routine>,
+        message: &Message,
+    ) -> Result<u64> {
+        self.context.track_failure();
+        match read(&mut BlasCall::new(&self.program.caller.function, &mut Unread, false), &message.arguments)
+        {
+            Err(refusal @ Stop::Status(status, _)) if status == message.result.0 => {
+                self.program.conclude(Err(refusal))
+            }
+            _ => Ok(message.result.0.into()),
+        }
+    }
+
     fn check_memory_cap(&self) -> Result<()> {
         let Some(limit) =
             self.memory_limit.filter(|&limit| self.context.allocations().device_bytes() > limit)
@@ -246,6 +264,9 @@ impl Backend for Follower {
 
     fn answer(&mut self, signature: Option<&Signature>, message: &Message) -> Result<u64> {
         let operation = signature.and_then(|signature| signature.operation(message));
+        if let Some(Handler::Blas(read)) = signature.map(|signature| signature.handler) {
+            return self.explain_status(read, message);
+        }
         let failed = Some(message.result).filter(|code| code.0 != 0);
         self.expect_events(operation.as_ref().filter(|_| failed.is_none()));
         if let Some(Operation::LastWait(_)) = operation {
@@ -289,6 +310,10 @@ impl Backend for Follower {
 
     fn timed(&mut self, events: [EventId; 2]) {
         self.enter_events(events);
+    }
+
+    fn mark_range(&mut self, id: u64, name: Option<String>) {
+        self.context.mark_range(id, name);
     }
 
     fn read_clock(&mut self) {

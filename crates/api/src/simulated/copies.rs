@@ -100,7 +100,7 @@ impl Runtime {
     }
 
     /// A fill with no stream is a synchronous one.
-    pub(super) fn fill(&mut self, fill: Fill, given: Option<Stream>) -> Result<()> {
+    pub fn fill(&mut self, fill: Fill, given: Option<Stream>) -> Result<()> {
         self.program.check_fill(fill.given_value());
         let stream = self.stream(given.unwrap_or(Stream::NULL))?;
         if !self.capture(stream, NodeWork::Fill(fill))? {

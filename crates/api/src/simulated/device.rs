@@ -37,11 +37,15 @@ pub struct Preferences {
     persisting_bytes: u64,
 }
 
-/// What the simulator lacks, such as a clock, is 0.
+/// What the simulator lacks is 0.
 fn attribute(number: u32) -> u32 {
     hardware::attribute(number).or(textures::attribute(number)).unwrap_or(match number {
         // The largest pitch.
         11 => i32::MAX as u32,
+        // An H100's clock and its memory's clock in kHz, and its bus in bits, since events give an H100's times.
+        13 => 1_980_000,
+        36 => 2_619_000,
+        37 => 5120,
         108 => MOST_PERSISTING_BYTES,
         109 => MOST_WINDOW_BYTES,
         // Overlapping copies, mapped memory, concurrent kernels, a copy engine, priorities, managed memory (also
@@ -152,7 +156,8 @@ impl Runtime {
         self.program.reset();
         self.release_all()?;
         self.context.track_reset(self.program.caller.site);
-        *self.context.device() = SimulatedDevice::new(self.settings);
+        let device = self.context.device();
+        *device = SimulatedDevice::new(self.settings, device.library_folder.take());
         self.graphs.clear();
         (self.pools, self.textures, self.instances, self.captures, self.hints, self.preferences) =
             Default::default();

@@ -9,8 +9,10 @@ mod graphs;
 mod guards;
 mod hints;
 mod launch;
+mod libraries;
 mod managed;
 mod memory;
+mod modules;
 mod pools;
 mod registered;
 mod streams;
@@ -19,6 +21,7 @@ mod textures;
 pub use arena::{BYTES as ARENA_BYTES, START as ARENA_START};
 pub use device::MOST_ATTRIBUTES;
 pub use graphs::{NodeKind, NodeWork};
+pub use libraries::{BlasMode, Layout};
 pub use pools::DEFAULT_POOL;
 
 use crate::calls::{Address, Flag, Handler, HostFunction, Operation, Signature};
@@ -27,6 +30,7 @@ use crate::program::Program;
 use crate::{Backend, unsupported};
 use std::collections::{BTreeMap, HashMap};
 use std::fs::File;
+use std::path::PathBuf;
 use std::rc::Rc;
 use warpbook_context::{Allocations, Context, Settings, SimulatedDevice};
 use warpbook_model::ErrorCode;
@@ -58,15 +62,22 @@ pub struct Runtime {
     /// The address and size of what has been mapped for a handle's results.
     shown: HashMap<u64, (Address, u64)>,
     pub preferences: device::Preferences,
+    libraries: libraries::Libraries,
 }
 
 impl Runtime {
-    pub fn new(program: Program, settings: Settings, check: Check, arena: File) -> Self {
+    pub fn new(
+        program: Program,
+        settings: Settings,
+        check: Check,
+        arena: File,
+        library_folder: PathBuf,
+    ) -> Self {
         let (managed_variables, registered, guards, untouched, hints, due, shown, preferences) =
             Default::default();
         let (pools, textures, graphs, instances, captures) = Default::default();
         let mut context = Context::new(
-            SimulatedDevice::new(settings).into(),
+            SimulatedDevice::new(settings, Some(library_folder)).into(),
             settings,
             Box::new(program.diagnostics.clone()),
         );
@@ -91,6 +102,7 @@ impl Runtime {
             due,
             shown,
             preferences,
+            libraries: Default::default(),
         }
     }
 
@@ -167,6 +179,7 @@ impl Runtime {
         self.find_touched_pages();
         match signature.handler {
             Handler::Query(handle) | Handler::Other(handle) => handle(self, &message.arguments),
+            Handler::Blas(read) => self.call_blas(read, &message.arguments),
             _ => self.perform(signature.operation(message).ok_or(Stop::WrongArguments)?),
         }
     }
@@ -188,7 +201,10 @@ impl Backend for Runtime {
             return Ok(self.program.last_error(clears, None));
         }
         let outcome = self.carry_out(signature, message);
+        let is_runtimes_error = matches!(outcome, Err(Stop::Failed(_) | Stop::Device(_)));
+        let status = libraries::status_of_failure(signature.name).filter(|_| is_runtimes_error);
         let result = self.program.conclude(outcome.inspect_err(|_| self.context.track_failure()))?;
+        let result = status.map_or(result, u64::from);
         if let Some(allocation) = operation.as_ref().and_then(Operation::allocation) {
             let has_failed = result == u64::from(ErrorCode::MEMORY_ALLOCATION.0);
             self.program.tried_allocation(allocation, has_failed);
@@ -201,6 +217,10 @@ impl Backend for Runtime {
 
     fn begin_profile(&mut self) {
         self.context.begin_profile();
+    }
+
+    fn mark_range(&mut self, id: u64, name: Option<String>) {
+        self.context.mark_range(id, name);
     }
 
     fn read_clock(&mut self) {

@@ -1,7 +1,7 @@
 //! Arrays, and the texture and surface objects that kernels read them through.
 //!
 //! An array is device memory with its rows back to back. An object is device memory too: the `Sampler` that
-//! `stub/sampling.h` reads.
+//! `sampling.h` reads.
 
 use super::Runtime;
 use crate::calls::{Array, ChannelFormat, Extent, PitchedPointer, Pointer, Resource, Sampling};
@@ -12,24 +12,17 @@ use std::collections::{HashMap, HashSet};
 use warpbook_context::AllocationKind;
 use warpbook_model::command::{StreamId, Wait};
 use warpbook_model::host_bug::{CaptureMistake, Role};
+use warpbook_model::texture::{ALIGNMENT, FLOAT, PITCH_ALIGNMENT, Texture};
 use warpbook_model::{DeviceAddress, ErrorCode};
-
-pub const ALIGNMENT: u32 = 512;
-pub const PITCH_ALIGNMENT: u32 = 32;
 
 /// `cudaArrayLayered` and `cudaArrayCubemap`.
 const LAYERED: u32 = 1;
 const CUBEMAP: u32 = 4;
-/// `cudaChannelFormatKindFloat`. Signed and unsigned come before it, and then "none".
-const FLOAT: u32 = 2;
 /// The values of `cudaResourceType`.
 const OF_ARRAY: u32 = 0;
 const OF_MIPMAPS: u32 = 1;
 const OF_LINE: u32 = 2;
 const OF_ROWS: u32 = 3;
-/// The values of `cudaTextureAddressMode`.
-const CLAMP: u32 = 1;
-const BORDER: u32 = 3;
 
 /// An H100's limit, by its `cudaDeviceAttr`.
 pub fn attribute(number: u32) -> Option<u32> {
@@ -245,23 +238,20 @@ impl Runtime {
                 "linear filtering gives floats, so integers need `cudaReadModeNormalizedFloat`",
             );
         }
-        // Only normalized coordinates wrap or mirror.
-        let address_modes =
-            address_modes.map(|mode| if normalized == 0 && mode != BORDER { CLAMP } else { mode });
-        let fields = [
-            &[
-                start,
-                pitch,
-                extent.width,
-                extent.height.max(1),
-                extent.depth.max(1),
-                format.channels() as u64,
-            ][..],
-            &[format.bits[0], format.kind].map(u64::from),
-            &address_modes.map(u64::from),
-            &[is_linear, reads_normalized, normalized != 0].map(u64::from),
-        ];
-        let sampler = [bytemuck::cast_slice(&fields.concat()), bytemuck::bytes_of(&border)].concat();
+        let texture = Texture {
+            start: DeviceAddress(start),
+            pitch,
+            sides: [extent.width, extent.height, extent.depth],
+            channels: format.channels() as u32,
+            bits: format.bits[0],
+            kind: format.kind,
+            address_modes,
+            is_linear,
+            reads_normalized,
+            is_normalized: normalized != 0,
+            border,
+        };
+        let sampler = texture.sampler();
         let object = self.allocate(sampler.len() as u64, AllocationKind::Device)?;
         self.upload(StreamId::DEFAULT, DeviceAddress(object), &sampler)?;
         self.textures.objects.insert(object);

@@ -9,6 +9,7 @@ use warpbook_model::device::Check;
 use warpbook_model::footprint::{Footprint, Ranges};
 use warpbook_model::host_bug::{HostLabel, MissingWait, User};
 use warpbook_model::profile::Action;
+use warpbook_model::routine::{Operand, Routine};
 use warpbook_model::{DeviceAddress, Finding, HostBug, Location, Site};
 
 /// The oldest are forgotten, so that a command's cost is bounded in a program that never waits.
@@ -153,6 +154,28 @@ impl<D: DeviceView + ?Sized> Context<D> {
             kernel.source.pointers(launch).map(|(address, parameter)| (address, parameter.name.clone()));
         let user = User::Kernel(kernel.source.name.clone());
         self.enter_use(Use { names: names.collect(), ..Use::new(user, *site, *moment, footprint) });
+    }
+
+    /// Puts a library's routine at the end of its stream.
+    pub(crate) fn order_routine(&mut self, stream: StreamId, site: Site, routine: &Routine) {
+        let moment = self.order.advance(stream);
+        if !self.may_race() {
+            return;
+        }
+        let ranges = |is_wanted: fn(&Operand) -> bool| -> Ranges {
+            routine
+                .used()
+                .filter(|it| is_wanted(it))
+                .flat_map(|it| Vec::from_iter(it.ranges().iter()))
+                .collect()
+        };
+        let (reads, writes) = (ranges(|it| it.is_read), ranges(|it| it.is_written));
+        let footprint = Footprint { reads, changed: writes.clone(), writes, ..Footprint::default() };
+        let names = routine.used().map(|operand| (operand.starts[0], operand.name.clone())).collect();
+        self.enter_use(Use {
+            names,
+            ..Use::new(User::Kernel(routine.name.clone()), site, moment, footprint)
+        });
     }
 
     /// Puts a copy, a fill, an allocation or a free at the end of its stream, and tells of the mistakes in it.

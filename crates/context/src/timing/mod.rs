@@ -15,7 +15,7 @@ use std::rc::Rc;
 use warpbook_estimate::{Load, Queue, StreamClock};
 use warpbook_model::command::{Command, EventId, Launch, StreamId, Submission, Wait};
 use warpbook_model::error::TrialError;
-use warpbook_model::timeline::{Activity, MOST_SPANS, Span, Timeline};
+use warpbook_model::timeline::{Activity, MOST_SPANS, NamedRange, Span, Timeline};
 use warpbook_model::trial::{Measurement, Purpose};
 use warpbook_model::{DeviceAddress, DeviceError, KernelId, Shape};
 
@@ -29,6 +29,9 @@ const MOST_KNOWN: usize = 256;
 struct Recording {
     spans: Vec<Span>,
     left_out: u64,
+    ranges: Vec<NamedRange>,
+    /// By the program's id for each range that has not ended, its index.
+    open_ranges: FxHashMap<u64, usize>,
     /// On a GPU, its commands until their events are read, and the event that ends the latest.
     marked: Vec<measured::Marked>,
     end_event: Option<EventId>,
@@ -98,6 +101,7 @@ impl<D: DeviceView + ?Sized> Context<D> {
             Command::Launch(ref launch) => Activity::Kernel(
                 self.loaded_kernel(launch.kernel).map_or("a kernel".into(), |it| it.source.name.clone()),
             ),
+            Command::Routine(ref routine) => Activity::Kernel(routine.name.clone()),
             Command::Upload { bytes, .. } => Activity::Upload { bytes, is_pageable: true },
             Command::Download { bytes, .. } => Activity::Download { bytes, is_pageable: true },
             Command::Copy { to, from, bytes } => match (is_on_host(to), is_on_host(from)) {
@@ -194,8 +198,11 @@ impl<D: DeviceView + ?Sized> Context<D> {
             _ => {}
         }
         let Some(mut activity) = self.activity(command) else { return Ok(()) };
-        let load = profiled
-            .map_or(Load::of_transfer(&activity, continues, card), |it| Load::of_kernel(&it.estimate));
+        let load = match (profiled, command) {
+            (Some(profiled), _) => Load::of_kernel(&profiled.estimate),
+            (_, Command::Routine(routine)) => Load::of_routine(routine, card),
+            _ => Load::of_transfer(&activity, continues, card),
+        };
         let time = self.timing.clock.run(queue, &activity, load);
         let Some(Recording { spans, left_out, .. }) = &mut self.timing.recording else { return Ok(()) };
         let is_full = spans.len() >= MOST_SPANS;
@@ -217,24 +224,43 @@ impl<D: DeviceView + ?Sized> Context<D> {
         (self.timing.tally, self.timing.recording) = (Some(Tally::default()), Some(Recording::default()));
     }
 
+    /// Begins a named range of the timeline, or with no name ends it.
+    pub fn mark_range(&mut self, id: u64, name: Option<String>) {
+        let Some(Recording { spans, marked, ranges, open_ranges, .. }) = &mut self.timing.recording else {
+            return;
+        };
+        let now = spans.len().max(marked.len());
+        match name {
+            Some(name) if now < MOST_SPANS && ranges.len() < MOST_SPANS => {
+                ranges.push(NamedRange { name, depth: open_ranges.len(), spans: now..MOST_SPANS });
+                open_ranges.insert(id, ranges.len() - 1);
+            }
+            Some(_) => {}
+            None => open_ranges.remove(&id).into_iter().for_each(|index| ranges[index].spans.end = now),
+        }
+    }
+
     pub fn is_profiling(&self) -> bool {
         self.timing.tally.is_some()
     }
 
     /// On a GPU, [`Self::read_spans`] must come first.
     pub fn end_profile(&mut self) -> Option<(Measurement, Timeline)> {
-        let measurement = self.timing.tally.take()?.into_measurement(self.properties());
+        let measurement = self.timing.tally.take()?.into_measurement(self.properties(), self.settings.card());
         Some((measurement, self.timeline()))
     }
 
     fn timeline(&mut self) -> Timeline {
         let recording = self.timing.recording.as_mut();
-        let (mut spans, left_out) =
-            recording.map(|it| (std::mem::take(&mut it.spans), it.left_out)).unwrap_or_default();
+        let take =
+            |it: &mut Recording| (std::mem::take(&mut it.spans), std::mem::take(&mut it.ranges), it.left_out);
+        let (mut spans, mut ranges, left_out) = recording.map(take).unwrap_or_default();
+        ranges.iter_mut().for_each(|range| range.spans.end = range.spans.end.min(spans.len()));
+        ranges.retain(|range| !range.spans.is_empty());
         let origin = spans.iter().map(|span| span.start).fold(f64::INFINITY, f64::min);
         spans.iter_mut().for_each(|span| (span.start, span.end) = (span.start - origin, span.end - origin));
         let estimated_for = self.properties().is_simulator.then(|| self.settings.card().name.clone());
-        Timeline { estimated_for, spans, left_out }
+        Timeline { estimated_for, spans, left_out, ranges }
     }
 }
 

@@ -171,12 +171,15 @@ impl<D: Device + ?Sized> Context<D> {
                 Command::Launch(launch) => context.try_launch(trial, submission, launch),
                 Command::Record(_) | Command::Await(_) if trial.script.is_none() => Ok(()),
                 command => (context.catch_up(trial)).and_then(|()| {
-                    command.target().map_or(Ok(()), |(to, _)| trial.backups.save(context, to))
+                    command.targets().into_iter().try_for_each(|(to, _)| trial.backups.save(context, to))
                 }),
             };
             prepared.inspect_err(|error| _ = trial.error.get_or_insert_with(|| error.clone()))?;
             if !matches!(submission.command, Command::Launch(_)) {
                 context.start_now(submission)?;
+                if let Command::Routine(routine) = &submission.command {
+                    trial.tally.add_routine(routine, context.settings.card());
+                }
                 context.clock_in_trial(trial, submission, None);
                 trial.tracing.iter_mut().for_each(|tracing| tracing.add(&submission.command));
                 trial.script.iter_mut().for_each(|script| script.add(submission, &context.allocations));
@@ -250,6 +253,9 @@ impl<D: Device + ?Sized> Context<D> {
             (&Command::Await(event), ..) => clock.hold_up(queue, event),
             (_, Some(activity), Some(it)) => _ = clock.run(queue, &activity, Load::of_kernel(&it.estimate)),
             (Command::Launch(_), ..) => trial.clock = None,
+            (Command::Routine(routine), Some(activity), _) => {
+                clock.run(queue, &activity, Load::of_routine(routine, self.settings.card()));
+            }
             (_, Some(activity), _) if !activity.is_pageable() => {
                 clock.run(queue, &activity, Load::of_transfer(&activity, false, self.settings.card()));
             }
@@ -295,7 +301,7 @@ impl<D: Device + ?Sized> Context<D> {
                 estimated_microseconds: trial.clock.as_mut().map(|clock| clock.wait(Wait::Device)),
                 timing,
                 caveats: trial.caveats.clone(),
-                ..tally.into_measurement(context.properties())
+                ..tally.into_measurement(context.properties(), context.settings.card())
             })
         })
     }

@@ -52,6 +52,13 @@ impl Script {
             Command::Upload { to, bytes } => (self.upload, self.involves_host) = (Some((to, bytes)), true),
             _ => self.current.steps.push(submission.clone()),
         }
+        if let Command::Routine(routine) = command {
+            for operand in routine.used() {
+                let holder = allocations.around(operand.starts[0]).map(|allocation| allocation.address);
+                self.read.extend(holder.filter(|_| operand.is_read));
+                self.written.extend(holder.filter(|_| operand.is_written));
+            }
+        }
         self.read.extend(command.source().and_then(|(from, _)| Some(allocations.around(from)?.address)));
         let Some((target, bytes)) =
             command.target().and_then(|(to, bytes)| Some((allocations.around(to)?, bytes)))

@@ -1,8 +1,10 @@
 //! Adds up the profiles and the estimates of some launches, kernel by kernel.
 
 use crate::timing::Profiled;
+use warpbook_estimate::Card;
 use warpbook_model::device::Properties;
 use warpbook_model::profile::{Array, Line, Profile, Traffic};
+use warpbook_model::routine::Routine;
 use warpbook_model::trial::{Launches, Measurement};
 use warpbook_model::{CompiledKernel, KernelId};
 
@@ -10,14 +12,24 @@ use warpbook_model::{CompiledKernel, KernelId};
 pub struct Tally {
     pub names: Vec<String>,
     kernels: Vec<(KernelId, Launches)>,
+    library_microseconds: f64,
 }
 
 impl Tally {
+    fn add_name(&mut self, name: &String) {
+        if !self.names.contains(name) {
+            self.names.push(name.clone());
+        }
+    }
+
+    pub fn add_routine(&mut self, routine: &Routine, card: &Card) {
+        self.add_name(&routine.name);
+        self.library_microseconds += card.routine_microseconds(routine);
+    }
+
     /// A launch that the simulator could not run has no profile.
     pub fn add(&mut self, kernel: &CompiledKernel, profiled: Option<&Profiled>) {
-        if !self.names.contains(&kernel.name) {
-            self.names.push(kernel.name.clone());
-        }
+        self.add_name(&kernel.name);
         let Some(Profiled { profile, estimate }) = profiled else { return };
         let (blocks, size, mut lines) =
             (profile.shape.grid.volume(), profile.shape.block.volume(), profile.lines.clone());
@@ -53,13 +65,15 @@ impl Tally {
     }
 
     /// It has no time of all the work, and no words.
-    pub fn into_measurement(self, device: &Properties) -> Measurement {
+    pub fn into_measurement(self, device: &Properties, card: &Card) -> Measurement {
         let (estimated_microseconds, bottleneck, timing, caveats) = Default::default();
         let (names, kernels) = (self.names, self.kernels.into_iter().map(|(_, launches)| launches).collect());
         Measurement {
             device: device.clone(),
             names,
             kernels,
+            library_microseconds: self.library_microseconds,
+            card: card.name.clone(),
             estimated_microseconds,
             bottleneck,
             timing,

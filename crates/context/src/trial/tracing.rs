@@ -19,7 +19,7 @@ enum Unrecorded {
         from: DeviceAddress,
         bytes: u64,
     },
-    /// A launch that was too large for the recording to run, with the allocations that it may write.
+    /// A library's routine, or a launch that was too large for the recording to run, with the allocations that it may write.
     Launch(String, Vec<DeviceAddress>),
 }
 
@@ -38,6 +38,9 @@ impl Tracing {
     pub fn add(&mut self, command: &Command) {
         self.unrecorded = match (command.source(), command.target()) {
             _ if self.has_faulted => None,
+            _ if let Command::Routine(routine) = command => {
+                Some(Unrecorded::Launch(routine.name.clone(), routine.targets().map(|(to, _)| to).collect()))
+            }
             (Some((from, bytes)), Some((to, _))) => Some(Unrecorded::Copy { to, from, bytes }),
             (None, Some((to, bytes))) => Some(Unrecorded::Write(to, bytes)),
             (_, None) => self.unrecorded.take(),

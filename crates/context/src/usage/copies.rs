@@ -45,7 +45,7 @@ impl<D: DeviceView + ?Sized> Context<D> {
     }
 
     /// What has been written of an allocation, unless that is all of it or is not known.
-    fn written(&self, allocation: &TrackedAllocation) -> Option<&Written> {
+    pub(crate) fn written(&self, allocation: &TrackedAllocation) -> Option<&Written> {
         match self.device.memory() {
             _ if allocation.kind != AllocationKind::Device => None,
             MemoryAccess::Simulator(simulator) => simulator.written(allocation.address),

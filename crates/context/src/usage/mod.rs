@@ -115,6 +115,14 @@ impl<D: DeviceView + ?Sized> Context<D> {
         }
     }
 
+    /// A routine's sizes have been checked, so nothing is concluded from the launches and copies before it.
+    pub(crate) fn enter_use_by_library(&mut self, address: DeviceAddress) {
+        let used_at = self.order.tick();
+        if let Some(usage) = self.allocations.usage(address) {
+            *usage = Usage { used_at, latest_launch: None, downloads: Copies::None, ..*usage };
+        }
+    }
+
     /// Tells of the mistakes that show only once a program has finished with its memory.
     pub fn review_allocations(&mut self) {
         let short: Vec<_> = self.allocations.live().filter_map(|it| self.short_download(it)).collect();

@@ -88,6 +88,8 @@ pub(super) fn bug(bug: &HostBug, finding: &Finding, language: Language) -> BugTe
             .because("Call `cudaDeviceSynchronize()` after the last launch.")
         },
         HostBug::Capture(mistake) => capture(mistake, &call_name(kernel)),
+        HostBug::BadArgument { name, value, rule } => super::libraries::argument(kernel, name, *value, rule),
+        HostBug::BadOperand { name, problem } => super::libraries::operand(kernel, name, problem, language),
     }
 }
 

@@ -4,6 +4,7 @@ mod address;
 mod calls;
 mod copies;
 pub mod host;
+mod libraries;
 mod names;
 mod notes;
 mod streams;

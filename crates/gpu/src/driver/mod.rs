@@ -4,6 +4,7 @@
 //! plain numbers: a wrong one is an error from the driver, and cannot touch this process's memory.
 
 pub mod mapping;
+pub mod textures;
 
 use cudarc::driver::result::{self, DriverError};
 use cudarc::driver::sys::{self, CUjit_option, CUjitInputType, CUresult};
@@ -146,6 +147,11 @@ impl StreamHandle {
     /// Like those of `cudaStreamCreate`, it is ordered with the default stream.
     pub fn create() -> Result<Self> {
         result::stream::create(result::stream::StreamKind::Default).map(Self).map_err(failure)
+    }
+
+    /// For NVIDIA's other libraries.
+    pub fn raw(&self) -> sys::CUstream {
+        self.0
     }
 
     pub fn synchronize(&self) -> Result<()> {

@@ -27,6 +27,11 @@ impl Written {
         Self { len, marks: None }
     }
 
+    /// True only if it is known, with no search, that every byte is initialised.
+    pub fn is_whole(&self) -> bool {
+        self.marks.is_none()
+    }
+
     pub fn mark_all(&mut self) {
         self.marks = None;
     }

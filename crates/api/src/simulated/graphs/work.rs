@@ -47,6 +47,8 @@ impl NodeKind {
 #[derive(Clone)]
 pub enum NodeWork {
     Kernel(LaunchCall),
+    /// A library's, which a GPU would run as kernels.
+    Routine(Rc<warpbook_model::routine::Routine>),
     Copy(Transfer),
     Fill(Fill),
     Host(HostFunction),
@@ -61,7 +63,7 @@ pub enum NodeWork {
 impl NodeWork {
     pub fn kind(&self) -> NodeKind {
         match self {
-            Self::Kernel(_) => NodeKind::Kernel,
+            Self::Kernel(_) | Self::Routine(_) => NodeKind::Kernel,
             Self::Copy(_) => NodeKind::Copy,
             Self::Fill(_) => NodeKind::Fill,
             Self::Host(_) => NodeKind::Host,
@@ -143,6 +145,7 @@ impl Runtime {
     pub(super) fn run_work(&mut self, stream: StreamId, work: &NodeWork) -> Result<()> {
         match work {
             NodeWork::Kernel(launch) => self.run_launch(stream, launch),
+            NodeWork::Routine(routine) => self.run_routine(stream, routine),
             NodeWork::Copy(copy) => {
                 self.track_transfer(stream, copy).and_then(|()| self.run_transfer(stream, copy))
             }
@@ -174,6 +177,9 @@ impl Runtime {
         match work {
             _ if work.kind() != kind => invalid(format!("the node's type is {}", work.kind().name())),
             NodeWork::Kernel(launch) => give(bytes_of(&self.kernel_parameters(node, &launch)?), self),
+            NodeWork::Routine(routine) => {
+                Err(Stop::Unsupported(format!("asking for the kernel of `{}`", routine.name)))
+            }
             NodeWork::Copy(copy) => give(bytes_of(&copy.parameters()), self),
             NodeWork::Fill(fill) => give(bytes_of(&fill.parameters()), self),
             NodeWork::Host(function) => give(bytes_of(&function), self),

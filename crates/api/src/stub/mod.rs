@@ -3,12 +3,14 @@
 //! Most entry points only pass their arguments on, so they are written from the toolkit's own header. That way
 //! every function that a program can name exists, and one that is not in the table of calls is refused by name.
 
+mod header;
+mod libraries;
+
 use crate::calls::{self, CType, Flag, Handler, Signature};
 use crate::{channel, simulated};
-use regex::Regex;
-use std::collections::{HashMap, HashSet};
+use header::{Function, functions, pattern};
 use std::fmt::Write;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 /// A built program outlives an upgrade, so the server must go on understanding every stub that says this number.
 pub const PROTOCOL: u32 = 3;
@@ -18,22 +20,21 @@ pub const INPUT_VARIABLE: &str = "WARPBOOK_INPUT";
 pub const DEBUGGED_VARIABLE: &str = "WARPBOOK_DEBUGGED";
 /// Set if the program is to be profiled.
 pub const PROFILED_VARIABLE: &str = "WARPBOOK_PROFILED";
-/// The header that gives a program for the simulator its texture and surface functions.
-pub const SAMPLING: &str = include_str!("../stub/sampling.h");
 /// The header that tells the types of the elements of a copy or a fill.
-pub const ELEMENT_TYPES: &str = include_str!("../stub/element_types.h");
+pub const ELEMENT_TYPES: &str = include_str!("../../stub/element_types.h");
 
-const CHANNEL: &str = include_str!("../stub/channel.cpp");
+const CHANNEL: &str = include_str!("../../stub/channel.cpp");
 /// What both kinds of stub have after their requests.
 const PROGRAM: &str = concat!(
-    include_str!("../stub/guards.cpp"),
-    include_str!("../stub/heap.cpp"),
-    include_str!("../stub/clocks.cpp"),
-    include_str!("../stub/program.cpp")
+    include_str!("../../stub/guards.cpp"),
+    include_str!("../../stub/heap.cpp"),
+    include_str!("../../stub/clocks.cpp"),
+    include_str!("../../stub/nvtx.cpp"),
+    include_str!("../../stub/program.cpp")
 );
-const CUDA_12: &str = include_str!("../stub/cuda12.cpp");
-const SIMULATOR: &str = include_str!("../stub/simulator.cpp");
-const GPU: &str = include_str!("../stub/gpu.cpp");
+const CUDA_12: &str = include_str!("../../stub/cuda12.cpp");
+const SIMULATOR: &str = include_str!("../../stub/simulator.cpp");
+const GPU: &str = include_str!("../../stub/gpu.cpp");
 
 /// Goes before the hundreds of generated functions. Optimising those would double the time to compile a stub.
 const UNOPTIMISED: &str = "#pragma GCC optimize(\"O0\")\n";
@@ -58,44 +59,28 @@ pub struct Stub {
     pub wrapped: Vec<String>,
 }
 
-struct Function<'a> {
-    name: &'a str,
-    parameters: String,
-    arguments: String,
-    /// The name that the header turns it into, as `cudaGetDeviceProperties_v2` in CUDA 12.
-    symbol: &'a str,
-    /// Its name under `--default-stream per-thread`, if that is another.
-    per_thread_name: Option<String>,
+/// What a stub is made from.
+pub struct Installed<'a> {
+    /// The command that calls [`crate::serve`], less its last argument: the program's own path.
+    pub server: &'a Path,
+    pub arguments: &'a [String],
+    /// The text of a header of the toolkit's.
+    pub header: &'a dyn Fn(&str) -> Option<String>,
+    /// The path of one of its shared libraries, such as `cudart`.
+    pub library: &'a dyn Fn(&str) -> Option<PathBuf>,
 }
 
-fn functions(header: &str) -> Vec<Function<'_>> {
-    let pattern = |text| Regex::new(text).expect("the pattern is valid");
-    let declaration = pattern(r"(?m)^ *extern [\w ]*cudaError_t CUDARTAPI (cuda\w+)\(([^;]*)\);");
-    let (default, last_word) = (pattern(r"__dv\([^)]*\)|=[^,]*"), pattern(r"(\w+)\W*$"));
-    let renaming = pattern(r"#define (cuda\w+)\s+(?:__CUDART_API_(PTDS|PTSZ)\()?(cuda\w+)");
-    let (mut symbols, mut suffixes, mut seen) = (HashMap::new(), HashMap::new(), HashSet::new());
-    for found in renaming.captures_iter(header) {
-        let [name, suffix, symbol] = [1, 2, 3].map(|group| found.get(group).map_or("", |it| it.as_str()));
-        suffixes.extend((!suffix.is_empty()).then(|| (name, suffix.to_lowercase())));
-        if symbol != name {
-            symbols.entry(name).or_insert(symbol);
-            seen.insert(symbol);
-        }
-    }
-    let function = |found: regex::Captures<'_>| (found.get(1).map(|it| it.range()), found[2].to_owned());
-    (declaration.captures_iter(header).map(function))
-        .filter_map(|(name, parameters)| {
-            let name = Some(&header[name?]).filter(|name| !name.ends_with("_ptsz") && seen.insert(*name))?;
-            let parameters = default.replace_all(&parameters, "").into_owned();
-            let names = parameters.split(',').filter(|parameter| parameter.trim() != "void");
-            let arguments: Vec<_> =
-                names.filter_map(|parameter| Some(last_word.captures(parameter)?.get(1)?.as_str())).collect();
-            let symbol = symbols.get(name).copied().unwrap_or(name);
-            let per_thread_name = suffixes.get(name).map(|suffix| format!("{symbol}_{suffix}"));
-            Some(Function { name, symbol, arguments: arguments.join(", "), parameters, per_thread_name })
-        })
-        .collect()
+/// What a stub has besides the runtime. That takes seconds to compile, so only a program that needs it gets it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Extras {
+    None,
+    /// On the simulator, the driver API, NVRTC and the libraries. On a GPU, what watches cuBLAS.
+    Libraries,
+    /// The same, in a shared library that any program can load.
+    Shared,
 }
+
+const RUNTIME_HEADER: &str = "cuda_runtime_api.h";
 
 /// A function's row in the table of calls. CUDA 12 adds `_v2` or `_v3` to the forms that CUDA 13 has.
 fn row(name: &str) -> Option<&'static Signature> {
@@ -127,7 +112,7 @@ fn request_function(&Signature { name, parameters, .. }: &Signature) -> String {
         declared.push(format!("{c_type} a{index}"));
         added += &size.map_or(format!(".add(a{index})"), |size| format!(".add(&a{index}, {size})"));
     }
-    let unfitting = if name.starts_with("cuda") && !parameters.is_empty() {
+    let unfitting = if name.starts_with("cu") && !parameters.is_empty() {
         format!("UNFITTING({name})")
     } else {
         String::new()
@@ -139,8 +124,7 @@ fn request_function(&Signature { name, parameters, .. }: &Signature) -> String {
 }
 
 impl Stub {
-    /// `server` is the command that calls [`crate::serve`], less its last argument: the program's own path.
-    fn begin(server: &Path, arguments: &[String]) -> Self {
+    fn begin(&Installed { server, arguments, .. }: &Installed, extras: Extras) -> Self {
         let arguments: Vec<_> = arguments.iter().map(|argument| c_string(argument.as_bytes())).collect();
         let constants = [
             ("SERVER", c_path(server)),
@@ -160,11 +144,16 @@ impl Stub {
             ("ARENA_BYTES", format!("{}ul", simulated::ARENA_BYTES)),
             ("UNFITTING(name)", UNFITTING.into()),
         ];
-        let constants: String =
-            constants.iter().map(|(name, value)| format!("#define {name} {value}\n")).collect();
-        let requests: String = calls::all().map(request_function).collect();
-        let wrapper =
-            Regex::new(r"(?m)(?:^[A-Z_]+\((?:[\w*]+, )?| __wrap_)(\w+)(?:, )?\(").expect("it is valid");
+        let shared = (extras == Extras::Shared).then(|| ("IS_SHARED", String::new()));
+        let constants: String = constants
+            .into_iter()
+            .chain(shared)
+            .map(|(name, value)| format!("#define {name} {value}\n"))
+            .collect();
+        let left_out = if extras == Extras::None { calls::of_libraries().count() } else { 0 };
+        let requests: String =
+            calls::all().take(calls::all().count() - left_out).map(request_function).collect();
+        let wrapper = pattern(r"(?m)(?:^[A-Z_]+\((?:[\w*]+, )?| __wrap_)(\w+)(?:, )?\(");
         let wrapped = wrapper.captures_iter(PROGRAM).map(|found| found[1].to_owned()).collect();
         Self {
             source: format!(
@@ -174,16 +163,15 @@ impl Stub {
         }
     }
 
-    /// Takes the place of the runtime. `header` is `cuda_runtime_api.h`, and `real_runtime` is `libcudart.so`.
-    pub fn for_simulator(server: &Path, arguments: &[String], header: &str, real_runtime: &Path) -> Self {
-        let mut stub = Self::begin(server, arguments);
+    /// Takes the place of the runtime. The error names the file that the toolkit lacks.
+    pub fn for_simulator(installed: &Installed, extras: Extras) -> Result<Self, &'static str> {
+        let header = (installed.header)(RUNTIME_HEADER).ok_or(RUNTIME_HEADER)?;
+        let real_runtime = c_path(&(installed.library)("cudart").ok_or("libcudart.so")?);
+        let mut stub = Self::begin(installed, extras);
         let source = &mut stub.source;
-        let _ = write!(
-            source,
-            "#define REAL_RUNTIME {}\n{SIMULATOR}{UNOPTIMISED}extern \"C\" {{\n",
-            c_path(real_runtime)
-        );
-        for Function { name, parameters, arguments, per_thread_name, .. } in functions(header) {
+        let _ =
+            write!(source, "#define REAL_RUNTIME {real_runtime}\n{SIMULATOR}{UNOPTIMISED}extern \"C\" {{\n");
+        for Function { name, parameters, arguments, per_thread_name, .. } in functions(&header) {
             if !SIMULATOR.contains(&format!("\ncudaError_t {name}(")) {
                 let request = row(name).map_or(format!("Request(\"{name}\")"), |row| {
                     format!("server::{}({arguments})", row.name)
@@ -202,14 +190,18 @@ impl Stub {
             }
         }
         source.push_str("}\n");
-        stub
+        if extras != Extras::None {
+            stub.add_simulated_libraries(installed);
+        }
+        Ok(stub)
     }
 
     /// Goes between the program and the real runtime.
-    pub fn for_gpu(server: &Path, arguments: &[String], header: &str) -> Self {
-        let mut stub = Self::begin(server, arguments);
+    pub fn for_gpu(installed: &Installed, extras: Extras) -> Result<Self, &'static str> {
+        let header = (installed.header)(RUNTIME_HEADER).ok_or(RUNTIME_HEADER)?;
+        let mut stub = Self::begin(installed, extras);
         let _ = writeln!(stub.source, "{GPU}{UNOPTIMISED}extern \"C\" {{");
-        for Function { name, symbol, parameters, arguments, per_thread_name } in functions(header) {
+        for Function { name, symbol, parameters, arguments, per_thread_name, .. } in functions(&header) {
             for called in [symbol.to_owned()].into_iter().chain(per_thread_name) {
                 let real = format!("(Deadline(), __real_{called}({arguments}))");
                 let watched = if GPU.contains(&format!(" watch_{name}(Real real")) {
@@ -235,7 +227,10 @@ impl Stub {
         let launching =
             ["RegisterFunction", "GetKernel", "PushCallConfiguration", "LaunchKernel", "LaunchKernel_ptsz"];
         stub.wrapped.extend(launching.map(|name| format!("__cuda{name}")));
-        stub
+        if extras != Extras::None {
+            stub.watch_blas(installed);
+        }
+        Ok(stub)
     }
 }
 
@@ -319,40 +314,27 @@ pub fn companion(
 mod tests {
     use super::*;
 
-    #[test]
-    fn declarations_are_read_once_and_without_their_defaults() {
-        let header = " * extern cudaError_t CUDARTAPI cudaInComment(void);\n\
-            extern __host__ cudaError_t CUDARTAPI cudaA(void);\n\
-            extern __host__ cudaError_t CUDARTAPI cudaB(const void *p,\n size_t n __dv(0));\n\
-            extern __host__ cudaError_t CUDARTAPI cudaA(void);";
-        let found: Vec<_> =
-            functions(header).into_iter().map(|it| (it.name, it.parameters, it.arguments)).collect();
-        assert_eq!(
-            found,
-            [
-                ("cudaA", "void".into(), "".into()),
-                ("cudaB", "const void *p,\n size_t n ".into(), "p, n".into())
-            ]
-        );
-    }
-
     /// Without the fallback for arguments that do not fit, a row that disagrees with the header does not compile.
     #[test]
     fn every_row_of_the_table_has_the_parameters_of_the_toolkits_header() {
-        let folders = warpbook_toolkit::Toolkit::find(None).unwrap().include_folders();
-        let read =
-            |folder: &std::path::PathBuf| std::fs::read_to_string(folder.join("cuda_runtime_api.h")).ok();
-        let header = folders.iter().find_map(read).unwrap();
-        let declared: Vec<_> = functions(&header).iter().map(|function| function.name).collect();
-        let rows = calls::all().map(|row| row.name).filter(|name| name.starts_with("cuda"));
+        let toolkit = warpbook_toolkit::Toolkit::find(None).unwrap();
+        let headers = [RUNTIME_HEADER, "cublas_api.h", "cufft.h", "curand.h"]
+            .map(|name| toolkit.header(name).unwrap())
+            .concat();
+        let declared: Vec<_> = functions(&headers).iter().map(|function| function.name).collect();
+        let rows = calls::all().map(|row| row.name).filter(|name| name.starts_with("cu"));
         assert_eq!(rows.filter(|name| !declared.contains(name)).collect::<Vec<_>>(), [""; 0]);
 
-        let (server, arguments) = (Path::new("server"), ["serve".to_owned()]);
-        let stubs = [
-            Stub::for_simulator(server, &arguments, &header, server),
-            Stub::for_gpu(server, &arguments, &header),
-        ];
-        for stub in stubs {
+        let installed = Installed {
+            server: Path::new("server"),
+            arguments: &["serve".to_owned()],
+            header: &|name| toolkit.header(name),
+            library: &|name| toolkit.shared_library(name),
+        };
+        let folders = toolkit.include_folders();
+        for stub in
+            [Stub::for_simulator, Stub::for_gpu].map(|make| make(&installed, Extras::Libraries).unwrap())
+        {
             let file = tempfile::Builder::new().suffix(".cpp").tempfile().unwrap();
             std::fs::write(&file, stub.source.replace(UNFITTING, "")).unwrap();
             let mut compiler = std::process::Command::new("g++");

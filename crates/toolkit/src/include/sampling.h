@@ -1,10 +1,12 @@
-// Texture and surface functions for programs on the simulator, which has no instructions for them.
+// Texture and surface functions for the simulator, which has no instructions for them.
 //
 // They are ordinary device code, so each texel is checked as any other load is. An object is the address of a
-// `Sampler`, which `simulated/textures.rs` writes. A function that is not renamed here stays the toolkit's, and the
+// `Sampler`, which `Texture::sampler` writes. A function that is not renamed here stays the toolkit's, and the
 // simulator refuses its instruction by name.
 #if __cplusplus >= 201103L
+#ifndef __CUDACC_RTC__
 #pragma GCC system_header
+#endif
 
 namespace __warpbook {
 
