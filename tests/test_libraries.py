@@ -25,9 +25,9 @@ def agree(line, recorded):
 
 
 @pytest.mark.parametrize("name", ["blas", "fft", "random", "driver"])
-def test_each_call_answers_as_on_an_h100(kernel, name):
+def test_each_call_answers_as_on_an_h200(kernel, name):
     result = kernel.execute(f"%%cuda -I{FOLDER}\n{(FOLDER / f'{name}.cu').read_text()}")
-    lines, recorded = result.stdout.splitlines(), (FOLDER / f"{name}.h100.txt").read_text().splitlines()
+    lines, recorded = result.stdout.splitlines(), (FOLDER / f"{name}.h200.txt").read_text().splitlines()
     assert len(lines) == len(recorded), result.error
     assert [pair for pair in zip(lines, recorded, strict=True) if not agree(*pair)] == []
     assert {finding["kind"] for finding in result.findings} <= {"invalid-call", "invalid-launch", "invalid-free"}

@@ -28,7 +28,7 @@ TOLD = {
     "index_overflow": ("out-of-bounds", "overflow"),
     "int_product_overflow": ("overflow", "50000"),
     "integer_divide_by_zero": ("division-by-zero", "hread 1"),
-    "lambda_captures_this": ("out-of-bounds", "`*this`"),
+    "lambda_captures_this": ("out-of-bounds", "`[*this]`"),
     "leak_in_loop": ("leak", "50 allocations"),
     "malloc_in_elements": ("out-of-bounds", "sizeof(double)"),
     "memset_not_a_byte": ("suspicious", "does not set each `float` to -5000"),

@@ -182,8 +182,8 @@ int find_entry(const char* name, void** entry) {
 } // namespace
 
 #define ANY_TIME(name, parameters, ...) CUresult name parameters { Called called(#name); return CUresult(__VA_ARGS__); }
-#define STARTED(name, parameters, ...) CUresult name parameters { Called called(#name); return CUresult(check_start() ?: int(__VA_ARGS__)); }
-#define IN_CONTEXT(name, parameters, ...) CUresult name parameters { Called called(#name); return CUresult(check_context() ?: int(__VA_ARGS__)); }
+#define STARTED(name, parameters, ...) CUresult name parameters { Called called(#name); return CUresult(check_start() ?: int((__VA_ARGS__))); }
+#define IN_CONTEXT(name, parameters, ...) CUresult name parameters { Called called(#name); return CUresult(check_context() ?: int((__VA_ARGS__))); }
 #define POINTER(address) (void*)(address)
 #define SHAPE unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by, unsigned bz, unsigned shared
 

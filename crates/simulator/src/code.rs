@@ -98,6 +98,8 @@ pub struct Array {
     pub data_type: DataType,
 }
 
+/// A tag of its own is quicker to match on than one that is hidden in a field.
+#[repr(u8)]
 pub enum Op {
     Compute(Compute),
     Load(Access),

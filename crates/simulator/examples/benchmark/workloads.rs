@@ -1,4 +1,4 @@
-//! The five algorithms: their sizes, and each as a plain loop on one thread.
+//! The kernels' sizes and inputs.
 
 pub struct Workload {
     pub kernel: &'static str,
@@ -7,99 +7,57 @@ pub struct Workload {
     pub n: usize,
     /// An `n` with ten times the work.
     pub larger_n: usize,
-    /// Oclgrind is given less, and times are compared for equal work.
-    pub peer_n: usize,
-    /// The work grows as this power of `n`.
-    pub power: i32,
-    pub outputs: fn(usize) -> usize,
-    pub plain: fn(&[f32], &[f32], &mut [u32], usize),
+    pub most_blocks: usize,
+    /// Of each array, for each thread.
+    pub words: usize,
 }
 
-fn add(a: &[f32], b: &[f32], out: &mut [u32], _: usize) {
-    out.iter_mut().zip(a.iter().zip(b)).for_each(|(out, (a, b))| *out = (a + b).to_bits());
-}
+const LINE: Workload =
+    Workload { kernel: "", is_square: false, n: 1 << 22, larger_n: 10 << 22, most_blocks: usize::MAX, words: 1 };
+const SQUARE: Workload = Workload { is_square: true, n: 2048, larger_n: 6480, ..LINE };
+const PRODUCT: Workload = Workload { n: 512, larger_n: 1104, ..SQUARE };
 
-fn product(a: &[f32], b: &[f32], out: &mut [u32], n: usize) {
-    let out: &mut [f32] = bytemuck::cast_slice_mut(out);
-    for [top, left, tile] in (0..(n / 16).pow(3))
-        .map(|at| [at / (n / 16).pow(2), at / (n / 16) % (n / 16), at % (n / 16)].map(|t| 16 * t))
-    {
-        for row in top..top + 16 {
-            for column in left..left + 16 {
-                out[row * n + column] +=
-                    (tile..tile + 16).map(|k| a[row * n + k] * b[k * n + column]).sum::<f32>();
-            }
-        }
-    }
-}
-
-fn reduce(a: &[f32], _: &[f32], out: &mut [u32], _: usize) {
-    out.iter_mut().zip(a.chunks(256)).for_each(|(out, block)| *out = block.iter().sum::<f32>().to_bits());
-}
-
-fn histogram(a: &[f32], _: &[f32], out: &mut [u32], _: usize) {
-    a.iter().for_each(|&value| out[value as usize] += 1);
-}
-
-fn mandelbrot(_: &[f32], _: &[f32], out: &mut [u32], n: usize) {
-    for (at, steps) in out.iter_mut().enumerate() {
-        let (cx, cy) = (3.0 * (at % n) as f32 / n as f32 - 2.0, 3.0 * (at / n) as f32 / n as f32 - 1.5);
-        let (mut x, mut y, mut count) = (0f32, 0f32, 0);
-        while count < 256 && x * x + y * y <= 4.0 {
-            (x, y, count) = (x * x - y * y + cx, 2.0 * x * y + cy, count + 1);
-        }
-        *steps = count;
-    }
-}
-
-const LINE: Workload = Workload {
-    kernel: "add",
-    is_square: false,
-    n: 1 << 22,
-    larger_n: 10 << 22,
-    peer_n: 1 << 15,
-    power: 1,
-    outputs: |n| n,
-    plain: add,
-};
-
-const SQUARE: Workload = Workload { is_square: true, n: 512, peer_n: 64, outputs: |n| n * n, ..LINE };
-
-pub const ALL: [Workload; 5] = [
-    LINE,
-    Workload { kernel: "product", larger_n: 1104, power: 3, plain: product, ..SQUARE },
-    Workload { kernel: "reduce", peer_n: 1 << 14, outputs: |n| n / 256, plain: reduce, ..LINE },
-    Workload { kernel: "histogram", outputs: |_| 256, plain: histogram, ..LINE },
-    Workload { kernel: "mandelbrot", larger_n: 1616, power: 2, plain: mandelbrot, ..SQUARE },
+/// The first [`MAIN`] make the headline figures.
+pub const ALL: [Workload; 12] = [
+    Workload { kernel: "saxpy", most_blocks: 1024, ..LINE },
+    Workload { kernel: "transpose", ..SQUARE },
+    Workload { kernel: "stencil", ..SQUARE },
+    Workload { kernel: "scan", n: 1 << 21, larger_n: 10 << 21, ..LINE },
+    Workload { kernel: "naive_product", ..PRODUCT },
+    Workload { kernel: "nbody", n: 4096, larger_n: 13056, words: 3, ..LINE },
+    Workload { kernel: "rays", n: 1024, larger_n: 3232, ..SQUARE },
+    Workload { kernel: "gelu", ..LINE },
+    Workload { kernel: "tiled_product", ..PRODUCT },
+    Workload { kernel: "reduce", ..LINE },
+    Workload { kernel: "histogram", ..LINE },
+    Workload { kernel: "mandelbrot", n: 512, larger_n: 1616, ..SQUARE },
 ];
+pub const MAIN: usize = 7;
 
 impl Workload {
-    /// Whole numbers, small enough for every sum of products to be exact in any order.
+    pub fn len(&self, n: usize) -> usize {
+        self.words * if self.is_square { n * n } else { n }
+    }
+
+    /// Whole numbers below 256 and below 8.
     pub fn inputs(&self, n: usize) -> [Vec<f32>; 2] {
-        let len = if self.is_square { n * n } else { n };
-        [24, 29].map(|shift| {
-            (0..len as u32)
-                .map(|at| {
-                    (at.wrapping_mul(0x9E37_79B1).rotate_left(13).wrapping_mul(0x85EB_CA6B) >> shift) as f32
-                })
-                .collect()
-        })
+        let mixed = |at: u32| at.wrapping_mul(0x9E37_79B1).rotate_left(13).wrapping_mul(0x85EB_CA6B);
+        [24, 29].map(|shift| (0..self.len(n) as u32).map(|at| (mixed(at) >> shift) as f32).collect())
     }
 
     /// The grid and the block.
     pub fn shape(&self, n: usize) -> [[usize; 2]; 2] {
-        if self.is_square { [[n / 16; 2], [16; 2]] } else { [[n / 256, 1], [256, 1]] }
+        if self.is_square { [[n / 16; 2], [16; 2]] } else { [[(n / 256).min(self.most_blocks), 1], [256, 1]] }
     }
 
-    /// Fused multiply-adds move a few pixels at the edge of the Mandelbrot set. All else must be exact.
-    pub fn verify(&self, n: usize, got: &[u32]) {
-        let ([a, b], mut want) = (self.inputs(n), vec![0; got.len()]);
-        (self.plain)(&a, &b, &mut want, n);
-        let wrong = got.iter().zip(&want).filter(|(got, want)| got != want).count();
-        assert!(
-            wrong <= if self.kernel == "mandelbrot" { got.len() / 100 } else { 0 },
-            "{}: {wrong} wrong",
-            self.kernel
-        );
+    /// Rounding moves a few pixels at the edges of shapes, and the last digits of sums.
+    pub fn compare(&self, ours: &[f32], theirs: &[f32]) {
+        let is_same = |a: f32, b: f32| match self.kernel {
+            "histogram" => a.to_bits() == b.to_bits(),
+            _ => (a - b).abs() <= 1e-3 * b.abs() + 1e-4,
+        };
+        let wrong = ours.iter().zip(theirs).filter(|&(&a, &b)| !is_same(a, b)).count();
+        let allowed = if matches!(self.kernel, "mandelbrot" | "rays") { ours.len() / 50 } else { 0 };
+        assert!(wrong <= allowed && theirs.iter().any(|value| value.to_bits() != 0), "{}: {wrong} wrong", self.kernel);
     }
 }

@@ -77,17 +77,34 @@ impl Running<'_, '_, '_, '_> {
     #[inline(always)]
     pub(super) fn load(&mut self, access: &Access) -> Step {
         self.warp.polling.has_read = true;
-        let is_simple = self.path.mask == u32::MAX && access.bytes == 4 && access.order == Order::Weak;
-        if is_simple && !self.executor.is_observed && self.load_regular(access)? {
+        if self.load_regular(access)? {
             return Ok(());
         }
+        self.executor.vectors.run(
+            #[inline(always)]
+            || self.load_any(access),
+        )
+    }
+
+    /// Whether the observers are to see an access. The screen leaves them only what may be uninitialised.
+    #[inline(always)]
+    pub(super) fn is_announced(&self, backing: Backing) -> bool {
+        let has_marks = || match backing {
+            Backing::Global(index) => !self.executor.regions[index].storage.written.is_whole(),
+            _ => backing == Backing::Local,
+        };
+        self.executor.announces_accesses || self.executor.is_screened && (has_marks() || self.warp.is_watched())
+    }
+
+    #[inline(always)]
+    fn load_any(&mut self, access: &Access) -> Step {
         self.for_each_array(
             access,
             Action::Read,
             #[inline(always)]
             |this, located| {
-                if this.executor.is_observed {
-                    this.announce_load(access, located)?;
+                if this.is_announced(located.backing) {
+                    this.announce(WarpEvent::Access(&ArrayAccess::read(access, located)))?;
                 }
                 if let Some(index) = this.shared_between_threads(located) {
                     return this.load_speculatively(index, access, located);
@@ -100,6 +117,9 @@ impl Running<'_, '_, '_, '_> {
                     } else {
                         this.registers.get_mut(access.data[word]).blend(&row, &Row::of_mask(located.mask));
                     }
+                }
+                if located.backing == Backing::Shared && this.executor.is_screened {
+                    this.screen_shared_load(access, located, located.mask)?;
                 }
                 if access.order != Order::Weak {
                     this.poll(located, *this.registers.get(access.data[0]));
@@ -120,13 +140,34 @@ impl Running<'_, '_, '_, '_> {
 
     #[inline(always)]
     pub(super) fn store(&mut self, access: &Access) -> Step {
+        let is_done = self.executor.vectors.run(
+            #[inline(always)]
+            || self.store_regular(access),
+        )?;
+        if is_done { Ok(()) } else { self.store_rarely(access) }
+    }
+
+    /// As [`Self::store`], without a copy of it in the caller.
+    #[inline(always)]
+    pub(super) fn store_rarely(&mut self, access: &Access) -> Step {
+        self.executor.vectors.run(
+            #[inline(always)]
+            || self.store_any(access),
+        )
+    }
+
+    #[inline(always)]
+    fn store_any(&mut self, access: &Access) -> Step {
         self.for_each_array(
             access,
             Action::Write,
             #[inline(always)]
             |this, located| {
                 this.executor.changes += u64::from(located.backing != Backing::Local);
-                if this.executor.is_observed {
+                if located.backing == Backing::Shared && this.executor.is_screened {
+                    this.screen_shared(access, located, Action::Write)?;
+                }
+                if this.is_announced(located.backing) {
                     return this.store_and_announce(access, located);
                 }
                 if let Some(index) = this.shared_between_threads(located) {
@@ -141,13 +182,7 @@ impl Running<'_, '_, '_, '_> {
         )
     }
 
-    /// As [`Self::store`], without a copy of it in the caller.
-    #[inline(never)]
-    pub(super) fn store_rarely(&mut self, access: &Access) -> Step {
-        self.store(access)
-    }
-
-    #[inline(never)]
+    #[inline(always)]
     fn store_and_announce(&mut self, access: &Access, located: &Located) -> Step {
         let changed = match self.shared_between_threads(located) {
             Some(index) => self.store_speculatively::<true>(index, access, located)?,
@@ -160,11 +195,6 @@ impl Running<'_, '_, '_, '_> {
         };
         let store = ArrayAccess { access, located, action: Action::Write, update: None, changed };
         self.announce(WarpEvent::Access(&store))
-    }
-
-    #[inline(never)]
-    fn announce_load(&self, access: &Access, located: &Located) -> Step {
-        self.announce(WarpEvent::Access(&ArrayAccess::read(access, located)))
     }
 
     /// The index of the open region, if other host threads may be writing it.

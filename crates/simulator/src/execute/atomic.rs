@@ -99,18 +99,29 @@ impl Running<'_, '_, '_, '_> {
     fn announce_atomic(&self, op: &Atomic, located: &Located, changed: LaneMask) -> Step {
         let (access, update) = (&op.access, Some(op.update));
         let atomic = ArrayAccess { access, located, action: Action::Atomic, update, changed };
-        self.announce(WarpEvent::Access(&atomic))
+        if self.is_announced(located.backing) { self.announce(WarpEvent::Access(&atomic)) } else { Ok(()) }
     }
 
     pub(super) fn atomic(&mut self, op: &Atomic) -> Step {
+        self.executor.vectors.run(
+            #[inline(always)]
+            || self.update_each(op),
+        )
+    }
+
+    #[inline(always)]
+    fn update_each(&mut self, op: &Atomic) -> Step {
         let access = &op.access;
-        self.for_each_array(access, Action::Atomic, |this, located| {
+        self.for_each_array(access, Action::Atomic, #[inline(always)] |this, located| {
             if located.backing == Backing::Local {
                 return this.report_local_atomic(access, located.mask);
             }
             if let (Backing::Global(index), Some(_)) = (located.backing, &this.executor.speculation) {
                 this.hold_atomic(index, op, located)?;
                 return this.announce_atomic(op, located, 0);
+            }
+            if this.executor.is_screened {
+                this.screen_shared(access, located, Action::Atomic)?;
             }
             let bytes = located.backing.open(this.executor, this.block, this.warp);
             let is_global = located.backing != Backing::Shared;

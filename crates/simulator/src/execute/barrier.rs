@@ -89,6 +89,7 @@ impl Executor<'_, '_, '_> {
                 result: (arrived, truths),
             };
             if expected == 0 {
+                block.barriers_passed += 1;
                 self.announce(block, BlockEvent::BarrierPassed)?;
             }
         }

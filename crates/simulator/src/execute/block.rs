@@ -20,6 +20,8 @@ pub struct BlockState {
     pub coordinates: [u32; 3],
     pub shared: Bytes,
     pub barriers: Barriers,
+    /// How many barriers of the whole block have opened.
+    pub barriers_passed: u64,
     pub live_threads: u32,
     /// Counts instructions and sleep, which is all the time that the simulator has.
     pub clock: u64,
@@ -64,6 +66,7 @@ impl Block {
         (state.index, state.coordinates, state.clock) = (index, [at.x, at.y, at.z], 0);
         state.live_threads = grid.shape.block.volume() as u32;
         state.barriers.reset();
+        state.barriers_passed = 0;
         state.shared.fill(0, state.shared.len(), GARBAGE);
         grid.reserved_shared().for_each(|bytes| state.shared.fill(bytes.start, bytes.len(), 0));
         let frame =
@@ -92,11 +95,16 @@ impl Block {
 
     /// Gives each warp a turn, starting with `next`. After a pause, that is the warp to go on with.
     fn run_round(&mut self, executor: &mut Executor, next: &mut usize, has_run: &mut bool) -> Step {
-        for warp in self.warps[*next..].iter_mut().filter(|warp| warp.live != 0) {
-            *has_run |=
-                executor.run_warp(&mut self.state, warp).inspect_err(|_| *next = warp.index as usize)?;
-        }
-        Ok(())
+        executor.vectors.run(
+            #[inline(always)]
+            || {
+                for warp in self.warps[*next..].iter_mut().filter(|warp| warp.live != 0) {
+                    *has_run |=
+                        executor.run_warp(&mut self.state, warp).inspect_err(|_| *next = warp.index as usize)?;
+                }
+                Ok(())
+            },
+        )
     }
 
     /// Runs the warps in order, each until it must wait, and again until the block ends or must itself wait.

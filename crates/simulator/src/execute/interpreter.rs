@@ -32,20 +32,8 @@ pub struct Running<'r, 'g, 's, 'm> {
 
 impl<'g, 's, 'm> Executor<'g, 's, 'm> {
     /// Runs until all the warp's lanes wait or have exited. Returns whether any could run.
-    pub fn run_warp(&mut self, block: &mut BlockState, warp: &mut Warp) -> Step<bool> {
-        #[cfg_attr(target_arch = "x86_64", target_feature(enable = "avx2,fma,bmi1,bmi2,popcnt"))]
-        unsafe fn wide(executor: &mut Executor, block: &mut BlockState, warp: &mut Warp) -> Step<bool> {
-            executor.run_paths(block, warp)
-        }
-        if self.has_wide_vectors {
-            // SAFETY: the host has the instructions that it is compiled for.
-            return unsafe { wide(self, block, warp) };
-        }
-        self.run_paths(block, warp)
-    }
-
     #[inline(always)]
-    fn run_paths(&mut self, block: &mut BlockState, warp: &mut Warp) -> Step<bool> {
+    pub fn run_warp(&mut self, block: &mut BlockState, warp: &mut Warp) -> Step<bool> {
         let mut has_run = false;
         // A turn that a pause interrupted goes on just where it was.
         for index in 0..if self.paused.is_none() { warp.paths.len() } else { 0 } {
@@ -124,6 +112,16 @@ impl<'g> Running<'_, 'g, '_, '_> {
             if self.warp.paths.is_empty() { u32::MAX } else { self.warp.next_meeting(&self.path) };
         let mut is_watched = self.warp.is_watched();
         loop {
+            // Most ops are arithmetic, which needs none of what follows.
+            let first = pc;
+            if !is_watched {
+                for op in &ops[pc as usize..ops.len().min(meeting as usize).max(pc as usize + 1) - 1] {
+                    let Op::Compute(op) = op else { break };
+                    op.lane_loop.run(&mut self.registers, op);
+                    pc += 1;
+                }
+            }
+            self.executed += u64::from(pc - first);
             let op = &ops[pc as usize];
             self.path.frame.pc = pc;
             if is_watched {

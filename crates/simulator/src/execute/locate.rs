@@ -29,6 +29,7 @@ struct Extent {
 }
 
 /// Lanes whose addresses are all valid, and all in one array.
+#[derive(Clone, Copy)]
 pub struct Located {
     pub backing: Backing,
     pub mask: LaneMask,
@@ -209,51 +210,7 @@ impl Running<'_, '_, '_, '_> {
         })
     }
 
-    /// Serves the commonest load: all lanes read words of one array, and those of each half of the warp read
-    /// adjacent words or all the same one. Returns whether it was such a load.
-    #[inline(always)]
-    pub(super) fn load_regular(&mut self, access: &Access) -> Step<bool> {
-        const HALF: usize = WARP / 2;
-        let address = self.address(access, 0);
-        let Some(extent) = self.extent(access, address, Action::Read)? else { return Ok(false) };
-        let bytes = match extent.backing {
-            Backing::Shared => &self.block.shared,
-            Backing::Global(index) => match &self.executor.regions[index] {
-                region if region.storage.fetched.is_some() => return Ok(false),
-                region if region.storage.bytes.words().is_some() => return Ok(false),
-                region => &region.storage.bytes,
-            },
-            _ => return Ok(false),
-        };
-        let low = self.registers.get(access.address.reg);
-        let (starts, step) = ([low[0], low[HALF]], low[1].wrapping_sub(low[0]));
-        let expected = |lane: usize| {
-            starts[lane / HALF].wrapping_add(if step == 0 { 0 } else { 4 * (lane % HALF) as u32 })
-        };
-        let mut strays = (0..WARP).fold(0, |strays, lane| strays | low[lane] ^ expected(lane));
-        if !access.is_shared {
-            let high = self.registers.get(access.address.reg.plus(1));
-            strays |= (0..WARP).fold(0, |strays, lane| strays | high[lane] ^ high[0]);
-        }
-        let first = address.wrapping_sub(extent.address);
-        let offsets = [first, first.wrapping_add(starts[1].into()).wrapping_sub(starts[0].into())];
-        let (span, end) = (if step == 0 { 4 } else { 4 * HALF as u64 }, u64::from(extent.bytes));
-        let fits = |offset: u64| {
-            offset <= end && offset + span <= end && (extent.address + offset).is_multiple_of(4)
-        };
-        if strays != 0 || !offsets.into_iter().all(fits) || starts.iter().any(|&start| start > u32::MAX - 64)
-        {
-            return Ok(false);
-        }
-        let row = self.registers.get_mut(access.data[0]);
-        for (half, offset) in row.as_chunks_mut::<HALF>().0.iter_mut().zip(offsets) {
-            let place = extent.origin + offset as usize;
-            *half = if step == 0 { [bytes.get(place); HALF] } else { bytes.get(place) };
-        }
-        Ok(true)
-    }
-
-    /// Sets `reach` to the lanes of `mask` that reach the same array as its first. Returns false if the first
+    /// Sets `located` to the lanes of `mask` that reach the same array as its first. Returns false if the first
     /// lane's address is bad.
     #[inline(always)]
     pub fn locate(

@@ -18,6 +18,8 @@ mod locate;
 mod matrix;
 mod printf;
 mod regions;
+mod regular;
+mod runs;
 mod runtime;
 mod schedule;
 mod warp;
@@ -30,6 +32,8 @@ pub(crate) use interpreter::Running;
 pub(crate) use launch::{LaunchState, PendingGrid};
 pub(crate) use locate::{Backing, Located, Pattern};
 pub(crate) use regions::{OpenRegion, OpenRegions};
+pub(crate) use regular::Regular;
+pub(crate) use runs::{Accessed, LINE, LinePart, Run};
 pub(crate) use schedule::Executor;
 pub(crate) use warp::{Frame, Path, Wait, Warp};
 

@@ -6,9 +6,9 @@ use super::block::Turn;
 use super::runtime::Runtime;
 use super::{Block, BlockEvent, Grid, LaunchState, OpenRegions, Path, Step, Stop, stop};
 use crate::diagnose;
-use crate::lanes::Row;
+use crate::lanes::{Row, Vectors};
 use crate::sampling::spread;
-use crate::speculate::Speculation;
+use crate::speculate::{Attempt, Speculation};
 use rustc_hash::{FxHashSet, FxHasher};
 use std::hash::Hasher;
 
@@ -30,9 +30,13 @@ pub struct Executor<'g, 's, 'm> {
     /// Counts whatever could end another thread's wait.
     pub changes: u64,
     pub next_check: u64,
-    pub has_wide_vectors: bool,
+    pub vectors: Vectors,
     /// Whether the launch has any observer.
     pub is_observed: bool,
+    /// Whether its observers see every load and store.
+    pub announces_accesses: bool,
+    /// Whether its speculation has a screen, in place of the exact check for races.
+    pub is_screened: bool,
     /// Present while it runs blocks out of order.
     pub speculation: Option<Box<Speculation>>,
     /// The regions that other threads' executors wrote.
@@ -53,6 +57,8 @@ impl<'g, 's, 'm> Executor<'g, 's, 'm> {
         Self {
             grid,
             is_observed,
+            announces_accesses: is_observed,
+            is_screened: false,
             launch,
             commons: vec![(grid.module.index, grid.common_rows(grid.module))],
             regions: OpenRegions::new(grid),
@@ -61,7 +67,7 @@ impl<'g, 's, 'm> Executor<'g, 's, 'm> {
             next_check: 0,
             speculation: None,
             changed_elsewhere: Vec::new(),
-            has_wide_vectors: crate::lanes::has_wide_vectors(),
+            vectors: Vectors::of_host(),
             paused: None,
             is_resuming: false,
             slots: 0,
@@ -93,6 +99,9 @@ impl<'g, 's, 'm> Executor<'g, 's, 'm> {
             }
         };
         block.start(self.grid, index);
+        if let Some(screen) = self.speculation.as_mut().and_then(|it| it.screen.as_mut()) {
+            screen.start_block(block.state.shared.len());
+        }
         self.announce(&block.state, BlockEvent::Started(&block))?;
         Ok(block)
     }
@@ -135,10 +144,23 @@ impl<'g, 's, 'm> Executor<'g, 's, 'm> {
         self.report_unread_errors()
     }
 
-    /// Runs the first blocks in order, which shows whether the rest are worth other threads.
+    /// Tries the quickest ways to run a grid first. Each that fails leaves memory as it was.
     async fn run_all(&mut self, blocks: u64) -> Step {
         let (grid, before, mut next) = (self.grid, self.launch.instructions.get(), 0);
-        if grid.environment.threads > 1 && grid.kernel.is_self_contained && !grid.request.cooperative {
+        let may_speculate = grid.kernel.is_self_contained && !grid.request.cooperative && self.launch.view.is_none();
+        let sharing = SHARING_COST * grid.memory().regions().len() as u64;
+        // Loops are left out, as nothing tells how often they run.
+        let guess = blocks.saturating_mul((grid.thread_indices.len() * grid.function.ops.len()) as u64);
+        if may_speculate
+            && grid.request.child_number.is_none()
+            && self.launch.observers.borrow().can_be_screened()
+            && sharing < guess.saturating_add(WORTH_THREADS / 64)
+            && self.speculate(0..blocks, Attempt { is_screened: true, is_long: guess > WORTH_THREADS })?
+        {
+            return Ok(());
+        }
+        // The first blocks run in order, which shows whether the rest are worth other threads.
+        if may_speculate && grid.environment.threads > 1 {
             while next < blocks && self.launch.instructions.get() - before < WORTH_THREADS / 8 {
                 let block = self.start(next)?;
                 next += 1;
@@ -147,11 +169,10 @@ impl<'g, 's, 'm> Executor<'g, 's, 'm> {
                 }
             }
             let rest = ((self.launch.instructions.get() - before) / next).saturating_mul(blocks - next);
-            let sharing = SHARING_COST * (grid.memory().regions().len() * grid.environment.threads) as u64;
             if blocks - next > 1
-                && rest > WORTH_THREADS + sharing
+                && rest > WORTH_THREADS + sharing * grid.environment.threads as u64
                 && self.launch.findings.borrow().is_empty()
-                && self.speculate(next..blocks)?
+                && self.speculate(next..blocks, Attempt { is_screened: false, is_long: true })?
             {
                 return Ok(());
             }

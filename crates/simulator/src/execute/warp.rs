@@ -114,6 +114,9 @@ impl Warp {
     /// Sets a path aside, joined to one that is at the same place if there is one.
     #[inline(always)]
     pub fn park(&mut self, path: Path) {
+        if self.paths.is_empty() {
+            return self.paths.push(path);
+        }
         match self.paths.iter_mut().find(|other| other.wait == path.wait && other.order(&path).is_eq()) {
             Some(other) => other.mask |= path.mask,
             None => self.paths.push(path),

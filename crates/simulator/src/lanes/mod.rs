@@ -1,8 +1,10 @@
 //! Values for all 32 lanes of a warp at once, laid out for the host's vector units.
 
 mod registers;
+mod vectors;
 
 pub(crate) use registers::{LaneLoop, Reg, Registers, Value, lanewise_loop, vector};
+pub(crate) use vectors::{Vectors, compiled_for};
 
 use std::ops::{Deref, DerefMut};
 
@@ -31,7 +33,7 @@ pub fn first_lane(mask: LaneMask) -> usize {
 /// A 64-bit register is two rows, the low words and then the high ones. A predicate is all zeros or all ones.
 /// A narrower value lies in the low bits, and whoever reads it ignores the rest.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-#[repr(C, align(32))]
+#[repr(C, align(64))]
 pub struct Row(pub [u32; WARP]);
 
 impl Deref for Row {
@@ -143,14 +145,4 @@ lane! {
     f64, 2, |low, high| f64::from_bits(u64::join(low, high)), |value| value.to_bits().split();
 }
 
-/// Whether the host has the vector instructions that the second copy of each hot loop is compiled for.
-pub fn has_wide_vectors() -> bool {
-    #[cfg(target_arch = "x86_64")]
-    return is_x86_feature_detected!("avx2")
-        && is_x86_feature_detected!("fma")
-        && is_x86_feature_detected!("bmi1")
-        && is_x86_feature_detected!("bmi2")
-        && is_x86_feature_detected!("popcnt");
-    #[cfg(not(target_arch = "x86_64"))]
-    false
-}
+

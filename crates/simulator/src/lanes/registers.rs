@@ -1,6 +1,6 @@
 //! Unchecked access to a warp's registers, and the loops that compute on them.
 
-use super::{Lane, LaneMask, Row, has_wide_vectors, lanes};
+use super::{Lane, LaneMask, Row, Vectors, lanes};
 use crate::code::Compute;
 
 /// A row of the running function's frame, or of the area that all warps have in common.
@@ -165,10 +165,10 @@ pub struct LaneLoop {
 }
 
 impl LaneLoop {
-    /// `wide` may use the instructions that [`has_wide_vectors`] asks for, and is otherwise safe.
-    pub fn choose(plain: Loop, wide: Loop, rows: &[u32]) -> Self {
+    /// Each form is safe on a host that has the instructions which [`Vectors::choose`] takes it for.
+    pub fn choose(forms: [Loop; 3], rows: &[u32]) -> Self {
         let words = std::array::from_fn(|index| rows.get(index).map_or(0, |&rows| rows as u8));
-        Self { run: if has_wide_vectors() { wide } else { plain }, words }
+        Self { run: Vectors::of_host().choose(forms), words }
     }
 
     #[inline(always)]
@@ -197,11 +197,13 @@ macro_rules! vector {
                 registers.set(op.to.reg.plus(1), &high);
             }
         }
-        #[cfg_attr(target_arch = "x86_64", target_feature(enable = "avx2,fma,bmi1,bmi2,popcnt"))]
-        fn wide(registers: &mut Registers, op: &$crate::code::Compute) {
-            plain(registers, op)
+        $crate::lanes::compiled_for! {
+            Avx2, fn avx2(registers: &mut Registers, op: &$crate::code::Compute) { plain(registers, op) }
         }
-        LaneLoop::choose(plain, wide, &[<$result>::WORDS $(, <$type>::WORDS)*])
+        $crate::lanes::compiled_for! {
+            Avx512, fn avx512(registers: &mut Registers, op: &$crate::code::Compute) { plain(registers, op) }
+        }
+        LaneLoop::choose([plain, avx2, avx512],  &[<$result>::WORDS $(, <$type>::WORDS)*])
     }};
 }
 pub(crate) use vector;
@@ -215,21 +217,20 @@ pub fn lanewise_loop() -> LaneLoop {
             registers.set_lane(op.to, lane, result);
         }
     }
-    LaneLoop::choose(run, run, &[])
+    LaneLoop::choose([run; 3], &[])
 }
 
 #[cfg(target_arch = "x86_64")]
 #[inline(always)]
 pub(super) fn signs(row: &Row) -> LaneMask {
-    use std::arch::x86_64::{__m128i, _mm_movemask_epi8, _mm_packs_epi16, _mm_packs_epi32};
-    let quads: [__m128i; 8] = bytemuck::cast(row.0);
+    use std::arch::x86_64::{__m128i, _mm_movemask_epi8};
+    let mut bytes = [0u8; super::WARP];
+    for lane in 0..super::WARP {
+        bytes[lane] = ((row[lane] as i32) >> 31) as u8;
+    }
+    let [low, high] = bytemuck::cast::<_, [__m128i; 2]>(bytes);
     // SAFETY: every x86-64 processor has SSE2.
-    let half = |at: usize| unsafe {
-        let (low, high) =
-            (_mm_packs_epi32(quads[at], quads[at + 1]), _mm_packs_epi32(quads[at + 2], quads[at + 3]));
-        _mm_movemask_epi8(_mm_packs_epi16(low, high)) as u32
-    };
-    half(0) | half(4) << 16
+    unsafe { _mm_movemask_epi8(low) as u32 | (_mm_movemask_epi8(high) as u32) << 16 }
 }
 
 #[cfg(not(target_arch = "x86_64"))]

@@ -143,6 +143,19 @@ macro_rules! observers {
     };
 }
 
+impl Observers {
+    /// Whether it has the checks that the [screen](crate::speculate) stands in for.
+    pub fn can_be_screened(&self) -> bool {
+        self.races.is_some() && self.uninitialized.is_some()
+    }
+
+    /// Leaves races to the screen. Returns whether any observer still needs to see every access.
+    pub fn give_way_to_screen(&mut self) -> bool {
+        self.races = None;
+        self.footprint.is_some()
+    }
+}
+
 // Each event reaches them in this order.
 observers! {
     uninitialized: uninitialized::Uninitialized,

@@ -2,7 +2,7 @@
 
 use super::footprint::{Held, Touch};
 use crate::code::{Access, Atomic, Order, Scope, Update};
-use crate::execute::{Located, Running, Step, Stop, stop};
+use crate::execute::{Accessed, Located, Running, Step, Stop, stop};
 use crate::lanes::{LaneMask, Row, WARP, lanes};
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
@@ -16,12 +16,12 @@ fn part_of_word(place: usize, size: u32) -> (u32, u32) {
 }
 
 impl Running<'_, '_, '_, '_> {
-    /// Notes an access to an open region, and returns whether it is one of 32 adjacent words.
+    /// Notes an access to an open region, before it happens.
     #[inline(always)]
-    fn touch(&mut self, index: u32, touch: Touch, located: &Located, size: u32) -> Step<bool> {
+    pub fn touch(&mut self, index: u32, touch: Touch, accessed: &impl Accessed, access: &Access) -> Step {
+        let by = (self.block.barriers_passed, self.warp.index);
         let Some(speculation) = &mut self.executor.speculation else { return stop(Stop::Misspeculated) };
-        let is_row = size == 4 && located.is_dense(4);
-        speculation.touch(index, &self.executor.regions[index], touch, located, size, is_row).map(|()| is_row)
+        speculation.touch((index, &self.executor.regions[index]), touch, accessed, access.bytes, by)
     }
 
     #[inline(always)]
@@ -31,7 +31,8 @@ impl Running<'_, '_, '_, '_> {
 
     #[inline(always)]
     pub fn load_speculatively(&mut self, index: u32, access: &Access, located: &Located) -> Step {
-        let is_row = self.touch(index, Touch::Read, located, access.bytes)?;
+        self.touch(index, Touch::Read, located, access)?;
+        let is_row = access.bytes == 4 && located.is_dense(4);
         for word in 0..access.words() {
             let words = self.words(index)?;
             let row = if is_row {
@@ -59,7 +60,8 @@ impl Running<'_, '_, '_, '_> {
         access: &Access,
         located: &Located,
     ) -> Step<LaneMask> {
-        let is_row = self.touch(index, Touch::Write, located, access.bytes)?;
+        self.touch(index, Touch::Write, located, access)?;
+        let is_row = access.bytes == 4 && located.is_dense(4);
         let (words, mut changed) = (self.words(index)?, 0);
         if is_row {
             let (words, row) = (&words[located.offset(0) / 4..][..WARP], self.registers.get(access.data[0]));
@@ -89,13 +91,14 @@ impl Running<'_, '_, '_, '_> {
     }
 
     /// Holds an atomic on global memory back.
+    #[inline(always)]
     pub fn hold_atomic(&mut self, index: u32, op: &Atomic, located: &Located) -> Step {
         let (update, element, bytes) = (op.update, op.element, op.access.bytes);
         if op.to.words > 0 || op.access.scope == Scope::Block || update == Update::CompareAndSwap {
             return stop(Stop::Misspeculated);
         }
         let is_sum = update == Update::Add && bytes == 4 && !element.is_float();
-        self.touch(index, if is_sum { Touch::Sum } else { Touch::Held }, located, bytes)?;
+        self.touch(index, if is_sum { Touch::Sum } else { Touch::Held }, located, &op.access)?;
         let operands = (!is_sum).then(|| {
             lanes(located.mask).map(|lane| (located.offset(lane), self.atomic_operand(op, lane))).collect()
         });

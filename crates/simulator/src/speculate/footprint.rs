@@ -1,10 +1,11 @@
 //! Which words of global memory one thread has touched, and the atomics that it holds back.
 
 use super::ClaimsByRegion;
+use super::screen::{RegionScreen, Screen};
 use super::undo::{Claims, Undo};
 use crate::code::Update;
-use crate::execute::{Located, OpenRegion, Step, Stop, modify, stop, updated};
-use crate::lanes::{Row, WARP, lanes};
+use crate::execute::{Accessed, Action, Located, OpenRegion, Run, Step, Stop, modify, stop, updated};
+use crate::lanes::{Row, lanes};
 use crate::memory::{Bytes, Memory};
 use rustc_hash::FxHashMap;
 use std::sync::{Arc, PoisonError};
@@ -27,6 +28,7 @@ struct Footprint {
     /// For each kind of touch that has happened, a bit for each word.
     bitmaps: [Option<Bytes>; 4],
     totals: Option<Bytes>,
+    screen: RegionScreen,
 }
 
 pub struct Held {
@@ -47,6 +49,7 @@ pub struct Speculation {
     footprints: Vec<Option<Footprint>>,
     pub(super) held: Vec<Held>,
     pub(super) undo: Undo,
+    pub screen: Option<Screen>,
 }
 
 #[inline(always)]
@@ -57,29 +60,19 @@ fn allocated(slot: &mut Option<Bytes>, len: usize) -> Step<&Bytes> {
     slot.as_ref().map_or_else(|| stop(Stop::Misspeculated), Ok)
 }
 
-impl Footprint {
-    #[inline(always)]
-    fn note(&mut self, touch: Touch, located: &Located, size: u32, is_row: bool) -> Step {
-        let bitmap = allocated(&mut self.bitmaps[touch as usize], self.bytes.div_ceil(256) * 8 + 8)?;
-        let set = |offset: usize, words: u64| {
-            bitmap.update(offset / 256 * 8, |bits: u128| bits | u128::from(words) << (offset / 4 % 64));
-        };
-        if is_row {
-            set(located.offset(0), u32::MAX.into());
-        } else {
-            // An aligned access never straddles a byte of the bitmap.
-            let words = u8::MAX >> (8 - size.div_ceil(4));
-            for offset in lanes(located.mask).map(|lane| located.offset(lane)) {
-                bitmap.update(offset / 32, |bits: u8| bits | words << (offset / 4 % 8));
-            }
-        }
-        Ok(())
-    }
+/// Whether several lanes make an access, all at one address.
+#[inline(always)]
+fn is_uniform(accessed: &impl Accessed, size: u32) -> bool {
+    let (mut first, mut count, mut differs) = (None, 0, false);
+    accessed.for_each_run(size, |run| {
+        (count, differs) = (count + 1, differs | (run.lanes > 1 || *first.get_or_insert(run.offset) != run.offset))
+    });
+    count > 1 && !differs
 }
 
 impl Speculation {
-    pub(super) fn new(claims: ClaimsByRegion) -> Self {
-        Self { claims, footprints: Vec::new(), held: Vec::new(), undo: Undo::default() }
+    pub(super) fn new(claims: ClaimsByRegion, screen: Option<Screen>, threads: usize) -> Self {
+        Self { claims, footprints: Vec::new(), held: Vec::new(), undo: Undo::new(threads), screen }
     }
 
     pub fn changed_regions(&self) -> impl Iterator<Item = u64> {
@@ -98,31 +91,61 @@ impl Speculation {
         let claims = all.entry(address).or_insert_with(|| Arc::new(Claims::new(bytes))).clone();
         self.footprints.resize_with(self.footprints.len().max(index + 1), || None);
         self.footprints[index] =
-            Some(Footprint { address, bytes, claims, bitmaps: Default::default(), totals: None });
+            Some(Footprint { address, bytes, claims, bitmaps: Default::default(), totals: None, screen: RegionScreen::default() });
     }
 
-    /// Notes an access that is about to happen. `is_row` says that it is of 32 adjacent words.
+    /// Notes an access that is about to happen, by a warp of a block that has passed so many barriers.
     #[inline(always)]
     pub(super) fn touch(
         &mut self,
-        index: u32,
-        region: &OpenRegion,
+        (index, region): (u32, &OpenRegion),
         touch: Touch,
-        located: &Located,
+        accessed: &impl Accessed,
         size: u32,
-        is_row: bool,
+        (barriers_passed, warp): (u64, u32),
     ) -> Step {
         if self.footprints.get(index as usize).is_none_or(Option::is_none) {
             self.start_footprint(index as usize, region);
         }
         let Some(footprint) = &mut self.footprints[index as usize] else { return Ok(()) };
-        footprint.note(touch, located, size, is_row)?;
-        // An atomic is held back, but an observer may mark its word as written at once.
-        if touch == Touch::Write || touch != Touch::Read && region.storage.written.marks().is_some() {
-            let ends = if is_row { 1 | 1 << (WARP - 1) } else { located.mask };
-            lanes(ends).for_each(|lane| self.undo.save(region, &footprint.claims, located.offset(lane)));
-        }
-        Ok(())
+        allocated(&mut footprint.bitmaps[touch as usize], footprint.bytes.div_ceil(256) * 8)?;
+        let Footprint { bitmaps, claims, screen: region_screen, .. } = footprint;
+        let Some(bitmap) = &bitmaps[touch as usize] else { return Ok(()) };
+        // An atomic is held back, and `are_independent` sees that nothing else has touched its word.
+        let mut screened = match (&mut self.screen, touch) {
+            (None, _) | (_, Touch::Sum | Touch::Held) => None,
+            (Some(screen), Touch::Read) if screen.takes_for_input(region_screen, || is_uniform(accessed, size)) => None,
+            (Some(screen), _) => {
+                let action = if touch == Touch::Read { Action::Read } else { Action::Write };
+                Some((screen.visit(action, barriers_passed, warp)?, screen))
+            }
+        };
+        // An observer may mark an atomic's word as written at once.
+        let saves = touch == Touch::Write || touch != Touch::Read && region.storage.written.marks().is_some();
+        let bits = |touch: Touch| {
+            let bitmap = bitmaps[touch as usize].as_ref();
+            #[inline(always)]
+            move |line: usize| bitmap.map_or(0, |bitmap| bitmap.get::<u32>(4 * line))
+        };
+        let mut has_doubt = false;
+        accessed.for_each_run(
+            size,
+            #[inline(always)]
+            |run: Run| {
+                if let Some((visit, screen)) = &mut screened {
+                    let earlier = [bits(Touch::Read), bits(Touch::Write)];
+                    has_doubt |= screen.enter_global(*visit, (index, region_screen), run, earlier);
+                }
+                for part in run.lines(2) {
+                    bitmap.update(4 * part.line, |words: u32| words | part.cells);
+                }
+                if saves {
+                    self.undo.save(region, claims, run.offset);
+                    self.undo.save(region, claims, run.end() - 1);
+                }
+            },
+        );
+        if has_doubt { stop(Stop::Misspeculated) } else { Ok(()) }
     }
 
     /// Adds to this thread's totals for words that it has [touched](Self::touch).
@@ -144,7 +167,9 @@ pub fn are_independent(threads: &[Speculation]) -> bool {
         regions.entry(footprint.address).or_default().push(footprint);
     }
     regions.retain(|_, footprints| {
-        footprints.iter().any(|footprint| footprint.bitmaps[1..].iter().any(Option::is_some))
+        // One thread depends on itself only through the atomics that it holds back.
+        let first = if footprints.len() == 1 { Touch::Sum } else { Touch::Write };
+        footprints.iter().any(|footprint| footprint.bitmaps[first as usize..].iter().any(Option::is_some))
     });
     regions.values().all(|footprints| {
         (0..footprints[0].bytes.div_ceil(256)).all(|chunk| {

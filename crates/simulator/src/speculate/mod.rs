@@ -5,14 +5,18 @@
 //! finding or wait, the pages that were written are put back and the blocks are run again in order. Atomics whose
 //! result is not used are held back and applied at the end, so they do not count as a dependence.
 //!
+//! With checks on, the first attempt has a [screen](screen) in place of the exact check for races.
+//!
 //! A racy kernel does make two threads touch one word at once. They reach whatever the kernel can write through
 //! relaxed 32-bit atomics alone, so that gives wrong values, which are thrown away, and never undefined behaviour.
 
 mod access;
 mod footprint;
+mod log;
+mod screen;
 mod undo;
 
-pub use footprint::Speculation;
+pub use footprint::{Speculation, Touch};
 
 use crate::execute::{Environment, Executor, Grid, LaunchState, PendingGrid, Step, fail};
 use crate::machine::complete;
@@ -34,8 +38,16 @@ const BATCHES: u64 = 32;
 /// By the address of a region, which of its pages have been saved.
 type ClaimsByRegion = Arc<Mutex<FxHashMap<u64, Arc<Claims>>>>;
 
+#[derive(Clone, Copy)]
+pub struct Attempt {
+    pub is_screened: bool,
+    /// Whether it is known to be worth other threads. If not, they start once it has run for a while.
+    pub is_long: bool,
+}
+
 /// What the threads share.
 struct Plan<'a> {
+    attempt: Attempt,
     environment: Environment<'a>,
     request: &'a PendingGrid,
     next: AtomicU64,
@@ -68,7 +80,7 @@ impl Monitor for ThreadMonitor<'_> {
 
 impl Plan<'_> {
     /// Runs batches of blocks until none is left, or until one thread's have failed.
-    fn work(&self, share: Share, report: &mut dyn FnMut()) -> Option<(Speculation, Observers)> {
+    fn work(&self, mut share: Share, report: &mut dyn FnMut()) -> Option<(Speculation, Observers)> {
         let mut memory = Memory::default();
         share
             .regions
@@ -79,9 +91,14 @@ impl Plan<'_> {
             return None;
         };
         let mut monitor = ThreadMonitor { is_abandoned: &self.is_abandoned, report };
+        let is_screened = self.attempt.is_screened;
+        let announces_accesses =
+            if is_screened { share.observers.give_way_to_screen() } else { !share.observers.is_empty() };
         let mut launch = LaunchState::new(&mut monitor, share.observers);
         let mut executor = Executor::new(&grid, &mut launch);
-        executor.speculation = Some(Box::new(Speculation::new(self.claims.clone())));
+        (executor.is_screened, executor.announces_accesses) = (is_screened, announces_accesses);
+        let screen = is_screened.then(|| screen::Screen::new(grid.kernel.written_roots.is_some()));
+        executor.speculation = Some(Box::new(Speculation::new(self.claims.clone(), screen, self.environment.threads)));
         while !self.is_abandoned.load(Relaxed) {
             let first = self.next.fetch_add(self.batch, Relaxed);
             let batch = first..self.end.min(first + self.batch);
@@ -124,14 +141,23 @@ impl Plan<'_> {
         });
         std::thread::scope(|scope| {
             let ((sender, receiver), own) = (mpsc::channel(), shares.next());
-            for share in shares {
-                let sender = sender.clone();
-                let work = move || sender.send(self.work(share, &mut || ())).is_ok();
-                // If the host refuses a thread, the others take its blocks.
-                drop(std::thread::Builder::new().spawn_scoped(scope, work));
+            let mut start_others = || {
+                for share in shares.by_ref() {
+                    let sender = sender.clone();
+                    let work = move || sender.send(self.work(share, &mut || ())).is_ok();
+                    // If the host refuses a thread, the others take its blocks.
+                    drop(std::thread::Builder::new().spawn_scoped(scope, work));
+                }
+            };
+            if self.attempt.is_long {
+                start_others();
             }
+            let mut start_and_report = || {
+                start_others();
+                report()
+            };
+            let mut results = Vec::from_iter(own.and_then(|share| self.work(share, &mut start_and_report)));
             drop(sender);
-            let mut results = Vec::from_iter(own.and_then(|share| self.work(share, report)));
             loop {
                 match receiver.recv_timeout(Duration::from_millis(5)) {
                     Ok(more) => results.extend(more),
@@ -145,11 +171,12 @@ impl Plan<'_> {
 
 impl Executor<'_, '_, '_> {
     /// Returns whether the blocks have been run. If not, memory is as it was.
-    pub fn speculate(&mut self, blocks: Range<u64>) -> Step<bool> {
+    pub fn speculate(&mut self, blocks: Range<u64>, attempt: Attempt) -> Step<bool> {
         let (grid, count) = (self.grid, blocks.end - blocks.start);
         let threads = (grid.environment.threads as u64).min(count);
         let Some(observers) = self.launch.observers.borrow().fork(threads as usize) else { return Ok(false) };
         let plan = Plan {
+            attempt,
             environment: grid.environment,
             request: grid.request,
             next: blocks.start.into(),
@@ -172,7 +199,8 @@ impl Executor<'_, '_, '_> {
             forks.into_iter().for_each(|fork| self.launch.observers.borrow_mut().join(fork));
             self.changed_elsewhere.extend(results.iter().flat_map(|result| result.changed_regions()));
         } else {
-            results.iter().for_each(|result| result.undo.restore(&grid.memory()));
+            let restored = results.iter().try_for_each(|result| result.undo.restore(&grid.memory()));
+            restored.or_else(|_| fail(SimulatorError::HostOutOfMemory))?;
         }
         self.launch.progress.blocks_done = before + if holds { count } else { 0 };
         if is_cancelled { fail(SimulatorError::Cancelled) } else { Ok(holds) }

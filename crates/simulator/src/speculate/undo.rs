@@ -1,11 +1,11 @@
 //! Keeps each page of global memory as it was before the first speculative write to it.
 
+use super::log::{Log, PAGE, WORDS};
 use crate::execute::OpenRegion;
 use crate::memory::Memory;
 use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-const PAGE: usize = 4096;
 const UNSAVED: u8 = 0;
 const SAVING: u8 = 1;
 const SAVED: u8 = 2;
@@ -19,30 +19,19 @@ impl Claims {
     }
 }
 
-/// Most pages that are about to be written hold only garbage or only zeros.
-enum Contents<T> {
-    Filled(T, usize),
-    Mixed(Box<[T]>),
+/// Many pages that are about to be written hold only garbage or only zeros.
+enum Contents<T, Mixed> {
+    Filled(T),
+    Mixed(Mixed),
 }
 
-impl<T: Copy + PartialEq> Contents<T> {
+impl<T: Copy + PartialEq, Mixed> Contents<T, Mixed> {
     /// The page that starts at word `start` of `all`, which has an element for each word.
-    fn of<A>(all: &[A], start: usize, load: impl Fn(&A) -> T) -> Self {
-        let page = &all[start..all.len().min(start + PAGE / 4)];
+    fn of<A>(all: &[A], start: usize, load: impl Fn(&A) -> T, keep: impl FnOnce(&[A]) -> Mixed) -> Self {
+        let page = &all[start..all.len().min(start + WORDS)];
         let (first, (groups, rest)) = (load(&page[0]), page.as_chunks::<32>());
         let is_same = |group: &[A]| group.iter().all(|word| load(word) == first);
-        if groups.iter().all(|group| is_same(group)) && is_same(rest) {
-            Self::Filled(first, page.len())
-        } else {
-            Self::Mixed(page.iter().map(load).collect())
-        }
-    }
-
-    fn to_vec(&self) -> Vec<T> {
-        match self {
-            Self::Filled(value, len) => vec![*value; *len],
-            Self::Mixed(page) => page.to_vec(),
-        }
+        if groups.iter().all(|group| is_same(group)) && is_same(rest) { Self::Filled(first) } else { Self::Mixed(keep(page)) }
     }
 }
 
@@ -50,14 +39,22 @@ struct Page {
     /// That of the region.
     address: u64,
     start: usize,
-    words: Contents<u32>,
-    marks: Option<Contents<u8>>,
+    /// If they are mixed, their number in the log.
+    words: Contents<u32, usize>,
+    marks: Option<Contents<u8, Box<[u8]>>>,
 }
 
-#[derive(Default)]
-pub struct Undo(Vec<Page>);
+pub struct Undo {
+    pages: Vec<Page>,
+    log: Log,
+}
 
 impl Undo {
+    /// For one of so many threads.
+    pub fn new(threads: usize) -> Self {
+        Self { pages: Vec::new(), log: Log::new(threads) }
+    }
+
     /// Returns once the page that holds `offset` is saved, by this thread or another.
     #[inline(always)]
     pub fn save(&mut self, region: &OpenRegion, claims: &Claims, offset: usize) {
@@ -70,17 +67,12 @@ impl Undo {
     #[inline(never)]
     fn claim(&mut self, region: &OpenRegion, claim: &AtomicU8, start: usize) {
         if claim.compare_exchange(UNSAVED, SAVING, Acquire, Acquire).is_ok() {
-            let marks = region
-                .storage
-                .written
-                .marks()
-                .map(|marks| Contents::of(marks, start / 4, |mark| mark.load(Relaxed)));
-            let words = region
-                .storage
-                .bytes
-                .words()
-                .map(|words| Contents::of(words, start / 4, |word| word.load(Relaxed)));
-            self.0.extend(words.map(|words| Page { address: region.address, start, words, marks }));
+            let (storage, load) = (&region.storage, |mark: &AtomicU8| mark.load(Relaxed));
+            let marks = (storage.written.marks())
+                .map(|marks| Contents::of(marks, start / 4, load, |page| page.iter().map(load).collect()));
+            let words = (storage.bytes.words())
+                .map(|words| Contents::of(words, start / 4, |word| word.load(Relaxed), |page| self.log.push(page)));
+            self.pages.extend(words.map(|words| Page { address: region.address, start, words, marks }));
             claim.store(SAVED, Release);
         }
         while claim.load(Acquire) != SAVED {
@@ -88,19 +80,25 @@ impl Undo {
         }
     }
 
-    pub fn restore(&self, memory: &Memory) {
-        for page in &self.0 {
-            let (Some(storage), words) = (memory.storage(page.address), page.words.to_vec()) else {
-                continue;
-            };
+    pub fn restore(&self, memory: &Memory) -> std::io::Result<()> {
+        let mut words = [0; WORDS];
+        for page in &self.pages {
+            let Some(storage) = memory.storage(page.address) else { continue };
+            match page.words {
+                Contents::Filled(word) => words.fill(word),
+                Contents::Mixed(number) => self.log.read(number, &mut words)?,
+            }
             let len = PAGE.min(storage.bytes.len() - page.start);
             storage.bytes.write(page.start, &bytemuck::cast_slice(&words)[..len]);
-            if let Some((saved, marks)) = page.marks.as_ref().zip(storage.written.marks()) {
-                marks[page.start / 4..]
-                    .iter()
-                    .zip(saved.to_vec())
-                    .for_each(|(mark, saved)| mark.store(saved, Relaxed));
+            let Some((saved, marks)) = page.marks.as_ref().zip(storage.written.marks()) else { continue };
+            for (word, mark) in marks[page.start / 4..].iter().take(WORDS).enumerate() {
+                let saved = match saved {
+                    Contents::Filled(mark) => *mark,
+                    Contents::Mixed(marks) => marks[word],
+                };
+                mark.store(saved, Relaxed);
             }
         }
+        Ok(())
     }
 }

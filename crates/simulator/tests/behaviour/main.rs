@@ -8,6 +8,7 @@ mod control;
 mod correct;
 mod damaged;
 mod observers;
+mod random_accesses;
 
 use harness::Builds;
 

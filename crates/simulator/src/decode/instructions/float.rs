@@ -6,7 +6,7 @@ use crate::code::Flow::{self, Arithmetic};
 use crate::decode::builder::Builder;
 use crate::decode::operands::{PREDICATE, ones};
 use crate::decode::{Lowered, UNSUPPORTED};
-use crate::float::{self, Format, Rounding};
+use crate::float::{self, Format, Rounding, single};
 use crate::lanes::{Halves, LaneLoop, Value, vector};
 use warpbook_ptx::Type;
 
@@ -94,6 +94,33 @@ fn vectorised(opcode: &str, format: Format) -> Option<LaneLoop> {
     })
 }
 
+/// The forms for `float` that `expf`, `rsqrtf` and the intrinsics of fast math are made of.
+fn vectorised_by_name(name: &str) -> Option<LaneLoop> {
+    use single::{flush, narrow_and_flush};
+    macro_rules! approximate {
+        (|$a:ident| $wide:expr) => {
+            match name.contains(".ftz") {
+                true => vector!(|$a: f32| -> f32 { let $a = flush($a); narrow_and_flush($wide) }),
+                false => vector!(|$a: f32| -> f32 { $wide as f32 }),
+            }
+        };
+    }
+    Some(match name.strip_suffix(".f32")? {
+        "rsqrt.approx" | "rsqrt.approx.ftz" => approximate!(|a| 1.0 / f64::from(a).sqrt()),
+        "ex2.approx" | "ex2.approx.ftz" => approximate!(|a| single::exp2(a)),
+        "lg2.approx" | "lg2.approx.ftz" => approximate!(|a| single::log2(a)),
+        "sin.approx" | "sin.approx.ftz" => approximate!(|a| single::sine(a, 0.0)),
+        "cos.approx" | "cos.approx.ftz" => approximate!(|a| single::sine(a, 1.0)),
+        "rcp.approx.ftz" => vector!(|a: f32| -> f32 { narrow_and_flush(1.0 / f64::from(flush(a))) }),
+        "sqrt.approx.ftz" => vector!(|a: f32| -> f32 { flush(a).sqrt() }),
+        "add.ftz" => vector!(|a: f32, b: f32| -> f32 { flush(flush(a) + flush(b)) }),
+        "sub.ftz" => vector!(|a: f32, b: f32| -> f32 { flush(flush(a) - flush(b)) }),
+        "mul.ftz" => vector!(|a: f32, b: f32| -> f32 { narrow_and_flush(f64::from(flush(a)) * f64::from(flush(b))) }),
+        "fma.rm" => vector!(|a: f32, b: f32, c: f32| -> f32 { single::multiply_add_down(a, b, c) }),
+        _ => return None,
+    })
+}
+
 /// A double's NaN passes through arithmetic, where every narrower format has just one.
 fn keep_nan(result: f64, sources: &[f64]) -> f64 {
     match sources.iter().find(|source| source.is_nan()) {
@@ -138,9 +165,8 @@ pub fn arithmetic(b: &mut Builder) -> Lowered {
     if may_fuse && matches!(opcode, "add" | "sub") && contract(b, of, &from)? {
         return Ok(());
     }
-    if let Some(lane_loop) =
-        vectorised(opcode, finish.format).filter(|_| finish.is_plain() && !b.has("approx"))
-    {
+    let plain = vectorised(opcode, finish.format).filter(|_| finish.is_plain() && !b.has("approx"));
+    if let Some(lane_loop) = plain.or_else(|| vectorised_by_name(&b.instruction.name)) {
         let to = b.target(of)?;
         b.vector(lane_loop, Arithmetic, to, &from)?;
         if may_fuse && opcode == "mul" && !from.contains(&to) {
@@ -228,7 +254,8 @@ pub fn function(b: &mut Builder) -> Lowered {
     let [of] = b.types()?;
     let (opcode, finish) = (b.instruction.opcode(), Finish::new(b, Format::of(of)));
     let from = b.sources(1, of)?;
-    if let Some(lane_loop) = vectorised(opcode, finish.format).filter(|_| finish.is_plain()) {
+    let plain = vectorised(opcode, finish.format).filter(|_| finish.is_plain());
+    if let Some(lane_loop) = plain.or_else(|| vectorised_by_name(&b.instruction.name)) {
         let to = b.target(of)?;
         return b.vector(lane_loop, Arithmetic, to, &from);
     }

@@ -5,7 +5,7 @@ use crate::code::{Division, Op};
 use crate::decode::builder::Builder;
 use crate::decode::operands::{B32, number, ones, saturate};
 use crate::decode::{Lowered, UNSUPPORTED};
-use crate::lanes::{Halves, LaneLoop, Value, vector};
+use crate::lanes::{Halves, LaneLoop, all, Value, vector};
 use warpbook_ptx::Type;
 
 fn add_wide() -> LaneLoop {
@@ -25,10 +25,14 @@ fn vectorised(opcode: &str, of: Type) -> Option<LaneLoop> {
         ("max", 32, true) => vector!(|a: i32, b: i32| -> i32 { a.max(b) }),
         ("min", 32, false) => vector!(|a: u32, b: u32| -> u32 { a.min(b) }),
         ("max", 32, false) => vector!(|a: u32, b: u32| -> u32 { a.max(b) }),
-        ("div", 32, true) => vector!(|a: i32, b: i32| -> i32 { if b == 0 { -1 } else { a.wrapping_div(b) } }),
-        ("rem", 32, true) => vector!(|a: i32, b: i32| -> i32 { if b == 0 { -1 } else { a.wrapping_rem(b) } }),
-        ("div", 32, false) => vector!(|a: u32, b: u32| -> u32 { a.checked_div(b).unwrap_or(!0) }),
-        ("rem", 32, false) => vector!(|a: u32, b: u32| -> u32 { a.checked_rem(b).unwrap_or(!0) }),
+        ("div", 32, true) => vector!(|a: i32, b: i32| -> u32 { quotient(a.into(), b.into()) | all(b == 0) }),
+        ("div", 32, false) => vector!(|a: u32, b: u32| -> u32 { quotient(a.into(), b.into()) | all(b == 0) }),
+        ("rem", 32, true) => vector!(|a: i32, b: i32| -> u32 {
+            (a as u32).wrapping_sub(quotient(a.into(), b.into()).wrapping_mul(b as u32)) | all(b == 0)
+        }),
+        ("rem", 32, false) => vector!(|a: u32, b: u32| -> u32 {
+            a.wrapping_sub(quotient(a.into(), b.into()).wrapping_mul(b)) | all(b == 0)
+        }),
         ("add", 64, _) => add_wide(),
         ("sub", 64, _) => vector!(|a: Halves, b: Halves| -> Halves {
             let high = a.high.wrapping_sub(b.high).wrapping_sub((a.low < b.low).into());
@@ -196,4 +200,10 @@ pub fn dot_product(b: &mut Builder) -> Lowered {
             |index: u32| number(a >> (index * left.bits), left) * number(b >> (8 * (skipped + index)), right);
         c.wrapping_add((0..count).map(term).sum::<i128>() as u64)
     })
+}
+
+/// Of two 32-bit integers. Doubles give it exactly, and the host can divide several of those at once.
+#[inline(always)]
+fn quotient(a: f64, b: f64) -> u32 {
+    crate::float::single::low_bits((a / b).trunc())
 }

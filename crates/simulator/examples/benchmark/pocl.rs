@@ -1,4 +1,4 @@
-//! Runs a workload on Oclgrind, through its OpenCL library. Its checks are chosen by environment variables.
+//! Runs a workload on PoCL, which compiles it to native vector code and checks nothing.
 
 use crate::workloads::Workload;
 use libloading::Library;
@@ -22,15 +22,13 @@ impl OpenCl {
     }
 }
 
-/// The seconds that one launch takes.
-pub fn seconds(workload: &Workload, source: &str, host_threads: usize) -> f64 {
+/// The seconds that a launch takes, and the result of the first.
+pub fn run(workload: &Workload, source: &str) -> (f64, Vec<f32>) {
     const ANY_DEVICE: usize = 0xFFFF_FFFF;
     const READ_WRITE: usize = 1;
-    let path = std::env::var("OCLGRIND_LIBRARY").unwrap_or("/usr/lib/oclgrind/liboclgrind-rt.so".into());
-    // SAFETY: Oclgrind's initialisers are sound.
-    let cl =
-        OpenCl(unsafe { Library::new(&path) }.expect("Oclgrind is installed, or OCLGRIND_LIBRARY names it"));
-    let (mut platform, mut device, n) = (0usize, 0usize, workload.peer_n);
+    // SAFETY: the loader's initialisers are sound.
+    let cl = OpenCl(unsafe { Library::new("libOpenCL.so.1") }.expect("Debian's pocl-opencl-icd is installed"));
+    let (mut platform, mut device, n) = (0usize, 0usize, workload.n);
     cl.check("clGetPlatformIDs", &[1, &raw mut platform as usize]);
     cl.check("clGetDeviceIDs", &[platform, ANY_DEVICE, 1, &raw mut device as usize]);
     let context = cl.call("clCreateContext", &[0, 1, &raw const device as usize]);
@@ -40,8 +38,8 @@ pub fn seconds(workload: &Workload, source: &str, host_threads: usize) -> f64 {
     cl.check("clBuildProgram", &[program, 1, &raw const device as usize]);
     let kernel = cl.call("clCreateKernel", &[program, name.as_ptr() as usize]);
 
-    let ([a, b], mut out) = (workload.inputs(n), vec![0u32; (workload.outputs)(n)]);
-    let buffers = [bytemuck::cast_slice(&a), bytemuck::cast_slice(&b), &out[..]].map(|words: &[u32]| {
+    let ([a, b], mut out) = (workload.inputs(n), vec![0f32; workload.len(n)]);
+    let buffers = [&a, &b, &out].map(|words| {
         let buffer = cl.call("clCreateBuffer", &[context, READ_WRITE, 4 * words.len()]);
         cl.check("clEnqueueWriteBuffer", &[queue, buffer, 1, 0, 4 * words.len(), words.as_ptr() as usize]);
         buffer
@@ -51,15 +49,16 @@ pub fn seconds(workload: &Workload, source: &str, host_threads: usize) -> f64 {
     }
     let [grid, block] = workload.shape(n);
     let threads = [grid[0] * block[0], grid[1] * block[1]];
-    let seconds = crate::time(host_threads, || {
+    let launch = || {
         cl.check(
             "clEnqueueNDRangeKernel",
             &[queue, kernel, 2, 0, threads.as_ptr() as usize, block.as_ptr() as usize],
         );
         cl.check("clFinish", &[queue]);
-    });
+    };
+    launch();
     cl.check("clEnqueueReadBuffer", &[queue, buffers[2], 1, 0, 4 * out.len(), out.as_mut_ptr() as usize]);
-    workload.verify(n, &out);
+    let seconds = crate::best(launch);
     std::mem::forget(cl);
-    seconds
+    (seconds, out)
 }

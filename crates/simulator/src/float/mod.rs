@@ -3,6 +3,8 @@
 //! Formats narrower than a double are computed in doubles. A result that a double cannot hold is rounded to odd,
 //! which keeps enough of it for a second rounding, in any mode, to be the correct one.
 
+pub mod single;
+
 use rustc_apfloat::ieee::Double;
 use rustc_apfloat::{Float, Round};
 use warpbook_ptx::{Class, Type};
