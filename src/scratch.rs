@@ -74,19 +74,25 @@ impl Drop for Scratch {
     }
 }
 
-/// Kills every process that was started with `variable` set to `value`, and returns how many there were.
-pub fn kill_marked(variable: &str, value: &Path) -> usize {
-    let mark = [variable.as_bytes(), b"=", value.as_os_str().as_bytes()].concat();
-    let Ok(processes) = std::fs::read_dir("/proc") else { return 0 };
+/// A variable of a process, as it was when that started.
+pub fn variable_of(process: Pid, variable: &str) -> Option<Vec<u8>> {
+    let environment = std::fs::read(format!("/proc/{}/environ", process.as_raw_pid())).ok()?;
+    let mut settings = environment.split(|&byte| byte == 0);
+    settings.find_map(|setting| Some(setting.strip_prefix(variable.as_bytes())?.strip_prefix(b"=")?.to_vec()))
+}
+
+/// Every process that was started with `variable` set to `value`.
+pub fn marked(variable: &str, value: &Path) -> Vec<Pid> {
+    let processes = std::fs::read_dir("/proc").into_iter().flatten();
     processes
         .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok().and_then(Pid::from_raw))
-        .filter(|pid| {
-            let environment =
-                std::fs::read(format!("/proc/{}/environ", pid.as_raw_pid())).unwrap_or_default();
-            environment.split(|&byte| byte == 0).any(|setting| setting == mark)
-        })
-        .filter(|&pid| kill_process(pid, Signal::KILL).is_ok())
-        .count()
+        .filter(|&pid| variable_of(pid, variable).is_some_and(|found| found == value.as_os_str().as_bytes()))
+        .collect()
+}
+
+/// Kills the [marked] processes, and returns how many there were.
+pub fn kill_marked(variable: &str, value: &Path) -> usize {
+    marked(variable, value).into_iter().filter(|&pid| kill_process(pid, Signal::KILL).is_ok()).count()
 }
 
 /// Ends the kernel's processes and removes its folder.

@@ -12,13 +12,14 @@ export PATH="$prefix/toolchain/bin:$prefix/bin:$PATH" VIRTUAL_ENV="$prefix"
 
 cargo fmt --all --check
 cargo clippy --release --locked --workspace --all-targets -- -D warnings
-find . -name '*.sh' -not -path './target/*' -not -path './carry/*' -exec shellcheck .ci/run {} +
+find . -name '*.sh' -not -path './target/*' -not -path './carry/*' -exec shellcheck .ci/run classroom/gradescope/run_autograder {} +
 ruff check .
 ruff format --check .
 mypy
 # npm installs beside the sources, so it gets a copy of them.
 rm -rf "$prefix/viewer"
 cp -r src/trace/viewer "$prefix/viewer"
+cp src/jupyterlab/extension.js "$prefix/viewer"
 (cd "$prefix/viewer" && npm ci --silent --no-audit --no-fund --prefer-offline && npm run --silent lint)
 
 # Every file but git's, cargo's and Python's own, with its time.

@@ -92,7 +92,9 @@ def run_new_cell(page, code):
 def test_a_lesson_runs_and_can_be_interrupted_and_restarted(lab, page, tmp_path):
     page.set_viewport_size({"width": 1200, "height": 9000})
     page.goto(lab)
-    expect(page.locator(".jp-Notebook h1")).to_contain_text("Your first kernel")
+    page.locator(".jp-Notebook").get_by_role("link", name="1. Your first kernel").first.click()
+    expect(page.locator(".jp-Notebook h1", has_text="Your first kernel")).to_be_visible()
+    page.locator(".lm-TabBar-tab", has_text="00-start-here").locator(".lm-TabBar-tabCloseIcon").first.click()
     expect(page.get_by_text("warpbook (CUDA and Rust) | Idle")).to_be_visible()
     expect(page.locator(".jp-RenderedSVG img").first).to_be_visible()
     choose(page, "Edit", "Clear Outputs of All Cells")
@@ -119,16 +121,39 @@ def test_a_lesson_runs_and_can_be_interrupted_and_restarted(lab, page, tmp_path)
     expect(run_new_cell(page, "kept")).to_contain_text("cannot find value")
 
 
+def open_notebook(lab, page, folder, *cells):
+    notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(code) for code in cells])
+    notebook.metadata.kernelspec = {"name": "warpbook", "display_name": "warpbook"}
+    nbformat.write(notebook, folder / "my lessons/mine.ipynb")
+    page.goto(lab.replace("/?", "/lab/tree/mine.ipynb?"))
+    expect(page.get_by_text("warpbook (CUDA and Rust) | Idle")).to_be_visible()
+    return page.locator(".jp-Notebook .jp-CodeCell")
+
+
+def test_cuda_is_coloured_an_edit_is_noticed_and_a_finding_links_to_its_section(lab, page, tmp_path):
+    answer = ":answer put\ncuda! {\n    __global__ void put(int* x) { x[threadIdx.x] = 1; }\n}"
+    check = ":grade put\nlet mut x = DeviceBuffer::<i32>::zeros(8)?;\nput<<<1, 9>>>(&mut x)?;"
+    cells = open_notebook(lab, page, tmp_path, answer, check)
+    colour = "word => getComputedStyle(word).color"
+    keyword = cells.first.locator(".warpbook-keyword", has_text="__global__").evaluate(colour)
+    assert keyword != cells.first.locator(".warpbook-variable", has_text="put").evaluate(colour)
+
+    choose(page, "Run", "Run All Cells")
+    expect(cells.last).to_contain_text("Not yet")
+    cells.first.locator(".cm-content").fill(answer.replace("= 1", "= 2"))
+    cells.last.locator(".cm-content").click()
+    page.keyboard.press("Control+Enter")
+    expect(cells.last).to_contain_text("You have edited your answer")
+    cells.last.get_by_role("link", name="lesson 1").click()
+    expect(page.locator(".jp-Notebook h2", has_text="Why does everyone write")).to_be_in_viewport()
+
+
 def test_the_debugger_stops_at_a_breakpoint_and_again_after_a_reload(lab, page, tmp_path):
     cells = [
         SUM + "total<<<1, 64>>>(&input, &mut output)?;\noutput.get(0)?",
         "trace(|| total<<<1, 64>>>(&input, &mut output))?",
     ]
-    notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(code) for code in cells])
-    notebook.metadata.kernelspec = {"name": "warpbook", "display_name": "warpbook"}
-    nbformat.write(notebook, tmp_path / "my lessons/sum.ipynb")
-    page.goto(lab.replace("/?", "/lab/tree/sum.ipynb?"))
-    expect(page.get_by_text("warpbook (CUDA and Rust) | Idle")).to_be_visible()
+    open_notebook(lab, page, tmp_path, *cells)
     page.locator(".jp-DebuggerBugButton[aria-disabled=false]").click()
     cell = page.locator(".jp-Notebook .jp-CodeCell").first
     # The gutter's first element only gives it its width.

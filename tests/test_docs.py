@@ -9,7 +9,7 @@ FENCE = re.compile(r"^(`{3,})([^\n]*)\n(.*?)\n\1$", re.DOTALL | re.MULTILINE)
 
 
 def pages(root):
-    return [root / "README.md", root / "notebooks/README.md", *sorted((root / "docs").glob("*.md"))]
+    return [root / "README.md", *sorted((root / "docs").glob("*.md"))]
 
 
 def examples(page):

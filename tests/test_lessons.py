@@ -14,7 +14,8 @@ from client import ROOT, warpbook
 
 from course import source
 
-SOURCES = sorted((ROOT / "lessons").glob("[0-9]*.md"))
+PAGES = [ROOT / "lessons/00-start-here.md", ROOT / "lessons/glossary.md"]
+SOURCES = sorted(set((ROOT / "lessons").glob("*.md")) - set(PAGES))
 each_lesson = pytest.mark.parametrize("lesson", SOURCES, ids=lambda path: path.stem)
 
 
@@ -40,7 +41,32 @@ def test_lesson_is_proved(lesson, proofs):
     assert proofs[lesson.stem].startswith("proved"), proofs[lesson.stem]
 
 
-@each_lesson
+def exercises_alone(lesson, architecture):
+    """A lesson with only the exercises that set limits on counts, and the device functions that they may call."""
+    kept = [f"# Exercises\n\n```rust\n:flags -arch={architecture}\n```\n"]
+    text, *exercises = lesson.read_text().split("\n### Exercise")
+    blocks = re.findall(r"^cuda! \{\n.*?^\}\n", text, re.M | re.S)
+    kept += [f"```rust\n{block}```\n" for block in blocks if "__device__" in block]
+    kept += [re.sub(r"```rust wrong.*?```\n", "", it, flags=re.S) for it in exercises if "inspect(" in it]
+    return "\n".join(kept)
+
+
+@pytest.mark.parametrize("architecture", ["sm_75", "sm_120"])
+def test_limits_on_counts_hold_for_other_cards(architecture, tmp_path):
+    for lesson in SOURCES:
+        if "```rust exercise" in (text := exercises_alone(lesson, architecture)):
+            (tmp_path / lesson.name).write_text(text)
+    run = warpbook("lesson", "prove", tmp_path, "--jobs", 1)
+    assert run.returncode == 0 and run.stdout.count("proved") >= 8, run.stdout + run.stderr
+
+
+def test_every_link_leads_to_a_notebook_and_the_index_has_every_lesson():
+    links = {page: set(re.findall(r"\]\(([\w-]+\.ipynb)", page.read_text())) for page in PAGES + SOURCES}
+    assert set().union(*links.values()) == {path.name for path in (ROOT / "notebooks").glob("*.ipynb")}
+    assert all(f"{lesson.stem}.ipynb" in links[PAGES[0]] and "00-start-here.ipynb" in links[lesson] for lesson in SOURCES)
+
+
+@pytest.mark.parametrize("lesson", PAGES + SOURCES, ids=lambda path: path.stem)
 def test_notebook_is_what_its_source_builds(lesson, tmp_path):
     shutil.copy(ROOT / "notebooks" / f"{lesson.stem}.ipynb", tmp_path)
     built = warpbook("lesson", "build", lesson, "--output", tmp_path, "--keep-outputs")
@@ -78,8 +104,8 @@ def test_lesson_has_its_number_and_two_exercises(lesson):
 
 
 def test_every_notebook_has_a_source():
-    notebooks = sorted(path.stem for path in (ROOT / "notebooks").glob("[0-9]*.ipynb"))
-    assert notebooks == [path.stem for path in SOURCES] != []
+    notebooks = sorted(path.stem for path in (ROOT / "notebooks").glob("*.ipynb"))
+    assert notebooks == sorted(path.stem for path in PAGES + SOURCES)
 
 
 @pytest.mark.parametrize("tool", ["nbconvert", "papermill"])

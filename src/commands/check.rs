@@ -2,18 +2,17 @@
 
 use super::batch::{Jobs, print, status};
 use crate::course::runner::run_each;
-use crate::course::{Lesson, Marks, Sheet, Submission};
-use crate::notebook::has_extension;
-use anyhow::{Context, Result, ensure};
+use crate::course::{HandIn, Lesson, Marks, Sheet, Submission};
+use anyhow::{Context, Result};
 use std::io::IsTerminal;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// Notebooks, or folders to search for them
+    /// Notebooks, .cu files, or folders to search for them
     #[arg(required = true)]
     notebooks: Vec<PathBuf>,
     /// The source of your own lesson, or a folder of them, in place of the built-in lessons. May be repeated
@@ -25,6 +24,15 @@ pub struct Arguments {
     /// Prints CSV, with a row for each notebook
     #[arg(long, conflicts_with = "json")]
     csv: bool,
+    /// Also writes a page for each submission into this folder
+    #[arg(long, value_name = "DIR")]
+    feedback: Option<PathBuf>,
+    /// Also writes Gradescope's results.json
+    #[arg(long, value_name = "FILE")]
+    gradescope: Option<PathBuf>,
+    /// A regular expression whose first group finds the student's id in a submission's path
+    #[arg(long, value_name = "PATTERN")]
+    student: Option<regex::Regex>,
     /// Picks the checks' random inputs. 0 gives those that learners see
     #[arg(long, default_value_t = 0, value_name = "N")]
     seed: u64,
@@ -35,42 +43,21 @@ pub struct Arguments {
     jobs: Jobs,
 }
 
-/// Hidden files, such as Jupyter's checkpoints, are passed over, and links to folders are not followed.
-fn search(folder: &Path, found: &mut Vec<PathBuf>) {
-    // A folder that cannot be read is listed, to be reported like any unreadable submission.
-    let Ok(entries) = std::fs::read_dir(folder) else { return found.push(folder.into()) };
-    let mut entries: Vec<_> = entries.flatten().collect();
-    entries.sort_by_key(std::fs::DirEntry::file_name);
-    for entry in entries.iter().filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b".")) {
-        if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
-            search(&entry.path(), found);
-        } else if has_extension(&entry.path(), "ipynb") {
-            found.push(entry.path());
-        }
-    }
-}
-
-fn files(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
-    let mut files = Vec::new();
-    for path in paths {
-        let earlier = files.len();
-        if path.is_dir() {
-            search(path, &mut files)
-        } else {
-            files.push(path.clone())
-        }
-        ensure!(files.len() > earlier, "there is no notebook (.ipynb) in {}", path.display());
-    }
-    Ok(files)
-}
-
 pub fn run(arguments: Arguments) -> Result<ExitCode> {
     let Arguments { seed, limit, .. } = arguments;
     let lessons = match &arguments.lesson[..] {
         [] => crate::lessons::all()?,
         sources => Lesson::read_all(sources)?,
     };
-    let (files, begun) = (files(&arguments.notebooks)?, AtomicUsize::new(0));
+    let (mut files, begun) = (HandIn::find(&arguments.notebooks, &lessons)?, AtomicUsize::new(0));
+    if let Some(pattern) = &arguments.student {
+        for hand_in in &mut files {
+            let path = hand_in.files[0].to_string_lossy();
+            let id = pattern.captures(&path).and_then(|found| found.get(1));
+            hand_in.student =
+                id.with_context(|| format!("--student has no group that matches {path}"))?.as_str().into();
+        }
+    }
     let shows_progress = std::io::stderr().is_terminal();
     let results = run_each(&files, arguments.jobs.count(), |file, runner| {
         if shows_progress {
@@ -95,5 +82,10 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
         Arguments { csv: true, .. } => sheet.to_csv()?,
         _ => sheet.to_table(),
     })?;
+    arguments.feedback.iter().try_for_each(|folder| sheet.write_feedback(folder))?;
+    if let Some(file) = &arguments.gradescope {
+        std::fs::write(file, format!("{:#}\n", sheet.to_gradescope()))
+            .with_context(|| format!("cannot write {}", file.display()))?;
+    }
     Ok(status(sheet.all_passed()))
 }

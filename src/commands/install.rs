@@ -29,6 +29,23 @@ pub fn spec_file(jupyter_data: &Path) -> PathBuf {
     jupyter_data.join("kernels/warpbook/kernel.json")
 }
 
+/// JupyterLab loads it as it is, so nothing has to be built.
+const EXTENSION: &str = include_str!("../jupyterlab/extension.js");
+
+/// Browsers keep such a file for ever, so its name changes with its text.
+fn extension_script() -> String {
+    format!("static/extension.{}.js", &crate::digest::of(&[EXTENSION.as_bytes()])[..16])
+}
+
+fn extension_package() -> serde_json::Value {
+    json!({
+        "name": "warpbook",
+        "version": env!("CARGO_PKG_VERSION"),
+        "description": "Highlights CUDA in warpbook's cells",
+        "jupyterlab": {"extension": true, "_build": {"load": extension_script(), "extension": "./extension"}},
+    })
+}
+
 pub fn register(jupyter_data: &Path) -> Result<PathBuf> {
     let spec = json!({
         "argv": [installation::executable()?, "kernel", "{connection_file}"],
@@ -37,11 +54,17 @@ pub fn register(jupyter_data: &Path) -> Result<PathBuf> {
         "interrupt_mode": "message",
         "metadata": {"debugger": true},
     });
-    let path = spec_file(jupyter_data);
-    std::fs::create_dir_all(path.parent().unwrap_or(jupyter_data))
-        .and_then(|()| std::fs::write(&path, format!("{spec:#}\n")))
-        .with_context(|| format!("cannot write {}", path.display()))?;
-    Ok(path)
+    let files = [
+        (spec_file(jupyter_data), format!("{spec:#}\n")),
+        (jupyter_data.join("labextensions/warpbook/package.json"), format!("{:#}\n", extension_package())),
+        (jupyter_data.join("labextensions/warpbook").join(extension_script()), EXTENSION.into()),
+    ];
+    for (path, text) in &files {
+        std::fs::create_dir_all(path.parent().unwrap_or(jupyter_data))
+            .and_then(|()| std::fs::write(path, text))
+            .with_context(|| format!("cannot write {}", path.display()))?;
+    }
+    Ok(spec_file(jupyter_data))
 }
 
 fn active_environment() -> Option<PathBuf> {

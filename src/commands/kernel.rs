@@ -72,7 +72,8 @@ impl Handler for Session {
         Ok(values.try_iter().last().unwrap_or_default())
     }
 
-    fn is_complete(&self, code: &str) -> Completeness {
+    fn is_complete(&mut self, code: &str) -> Completeness {
+        self.note_draft(code);
         match syntax::is_complete(&syntax::normalise(code)) {
             Some(true) => Completeness::Complete,
             Some(false) => Completeness::Incomplete { indent: "    " },
@@ -81,6 +82,7 @@ impl Handler for Session {
     }
 
     fn complete(&mut self, code: &str, cursor: usize) -> (Vec<String>, Range<usize>) {
+        self.note_draft(code);
         Session::complete(self, code, cursor)
     }
 

@@ -87,8 +87,11 @@ pub fn run(arguments: Arguments) -> Result<()> {
         .into_iter()
         .flat_map(|path| std::env::split_paths(&path).collect::<Vec<_>>());
     lab.env("JUPYTER_PATH", std::env::join_paths([data].into_iter().chain(inherited))?).current_dir(&folder);
-    let first = lessons::notebook(1).context("this build has no lessons")?.path().display().to_string();
-    lab.arg(format!("--LabApp.default_url=/lab/tree/{first}"));
+    lab.arg(format!("--LabApp.default_url=/lab/tree/{}", lessons::INDEX));
+    // So that `warpbook` is found in JupyterLab's terminal.
+    let own = installation::executable()?.parent().map(PathBuf::from);
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    lab.env("PATH", std::env::join_paths(std::env::split_paths(&path).chain(own))?);
     if rustix::process::geteuid().is_root() {
         // In a container root is often the only user.
         lab.arg("--allow-root");

@@ -63,6 +63,7 @@ impl Build {
         let path = self.path(lesson);
         let notebook = match self {
             Self { nbgrader: true, .. } => course::for_nbgrader(lesson),
+            _ if lesson.is_only_text() => course::blank(lesson),
             Self { keep_outputs: true, .. } => course::with_outputs_of(lesson, &Notebook::read(&path)?)?,
             _ => course::record(lesson, runner)?,
         };

@@ -15,7 +15,12 @@ fn outcome(session: &mut Session, source: String, count: u32) -> Outcome {
         Ok(()) => End::Succeeded,
         Err(error) => End::Failed { name: error.name, message: error.value },
     };
-    Outcome { count, outputs: cell.fields["outputs"].as_array().cloned().unwrap_or_default(), end }
+    Outcome {
+        count,
+        parts: session.parts().into(),
+        outputs: cell.fields["outputs"].as_array().cloned().unwrap_or_default(),
+        end,
+    }
 }
 
 /// If there is no workspace, every reply says why.

@@ -23,6 +23,15 @@ fn object(value: Value) -> Map<String, Value> {
 fn cell(lesson: &Lesson, part: &Part) -> Cell {
     let (source, tags, metadata) = match part {
         Part::Text(cell) => return cell.clone(),
+        Part::Written(index) => {
+            let question = &lesson.questions[*index];
+            let metadata = object(json!({"warpbook": {"written": question.id}, "deletable": false}));
+            return Cell::new(
+                Kind::Markdown,
+                format!("{}\n\n{}", question.heading(), question.starter),
+                metadata,
+            );
+        }
         Part::Code(code) => (code.source.clone(), code.tags.clone(), json!({})),
         Part::Starter(index) => {
             let exercise = &lesson.exercises[*index];
@@ -32,7 +41,7 @@ fn cell(lesson: &Lesson, part: &Part) -> Cell {
         Part::Check(index) => {
             let exercise = &lesson.exercises[*index];
             let ours = json!({"check": exercise.id, "points": exercise.points});
-            let metadata = json!({"warpbook": ours, "deletable": false, "editable": false});
+            let metadata = json!({"warpbook": ours, "deletable": false, "editable": false, "jupyter": {"source_hidden": true}});
             (exercise.visible_check(), vec![RAISES.into()], metadata)
         }
     };
@@ -53,10 +62,11 @@ pub fn blank(lesson: &Lesson) -> Notebook {
 
 fn with_recording(mut notebook: Notebook, recording: Recording) -> Notebook {
     let text = format!(
-        "*The outputs that came with this notebook were recorded on this device: {}.*",
+        "*The outputs below were recorded on this device: {}. Running a cell replaces them with your own.*",
         recording.device
     );
-    notebook.cells.push(Cell::new(Kind::Markdown, text, Map::new()));
+    let first = &mut notebook.cells[0].source;
+    first.insert_str(first.find('\n').unwrap_or(first.len()), &format!("\n\n{text}"));
     notebook.metadata["warpbook"]["recording"] = json!(recording);
     notebook
 }
@@ -69,7 +79,7 @@ pub fn record(lesson: &Lesson, runner: &mut Runner) -> Result<Notebook> {
         let code = match part {
             Part::Code(code) => code,
             Part::Starter(index) => &lesson.exercises[*index].starter,
-            Part::Text(_) | Part::Check(_) => continue,
+            Part::Text(_) | Part::Check(_) | Part::Written(_) => continue,
         };
         let outcome = runner.run(&cell.source, CELL_LIMIT);
         if let Some(problem) = proof::discrepancy(code, &outcome) {
@@ -111,6 +121,18 @@ pub fn with_outputs_of(lesson: &Lesson, earlier: &Notebook) -> Result<Notebook> 
 pub fn for_nbgrader(lesson: &Lesson) -> Notebook {
     let mut notebook = blank(lesson);
     for (part, cell) in lesson.parts.iter().zip(&mut notebook.cells) {
+        if let Part::Written(index) = part {
+            let question = &lesson.questions[*index];
+            cell.fields["metadata"]["nbgrader"] = json!({
+                "schema_version": 3,
+                "grade_id": question.id,
+                "points": question.points,
+                "grade": true,
+                "locked": false,
+                "solution": true,
+                "task": false,
+            });
+        }
         let (Part::Starter(index) | Part::Check(index)) = part else { continue };
         let (exercise, is_check) = (&lesson.exercises[*index], matches!(part, Part::Check(_)));
         let mut theirs = json!({

@@ -40,13 +40,30 @@ pub struct Exercise {
     hints: usize,
 }
 
-/// A cell of the notebook that is handed out. Exercises are given by their index.
+/// A question that is answered in words, and marked by the teacher.
+#[derive(Debug)]
+pub struct Question {
+    pub id: String,
+    pub points: u32,
+    /// What its cell holds at first.
+    pub starter: String,
+}
+
+impl Question {
+    /// The first line of its cell, by which that is known if its metadata is lost.
+    pub fn heading(&self) -> String {
+        format!("**Your answer to `{}`:**", self.id)
+    }
+}
+
+/// A cell of the notebook that is handed out. Exercises and questions are given by their index.
 #[derive(Debug)]
 pub enum Part {
     Text(Cell),
     Code(Code),
     Starter(usize),
     Check(usize),
+    Written(usize),
 }
 
 #[derive(Debug)]
@@ -55,6 +72,7 @@ pub struct Lesson {
     pub name: String,
     pub parts: Vec<Part>,
     pub exercises: Vec<Exercise>,
+    pub questions: Vec<Question>,
     /// A built-in lesson has none.
     pub file: Option<PathBuf>,
 }
@@ -138,7 +156,7 @@ impl Lesson {
     /// Whether a Markdown notebook uses what only a lesson's source has.
     pub fn is_source(notebook: &Notebook) -> bool {
         let options = notebook.cells.iter().filter_map(|cell| cell.fields.get("metadata")?.as_object());
-        options.flat_map(Map::keys).any(|name| name == "exercise" || name == "may_fail")
+        options.flat_map(Map::keys).any(|name| ["exercise", "may_fail", "written"].contains(&name.as_str()))
     }
 
     pub fn read(path: &Path) -> Result<Self> {
@@ -187,7 +205,13 @@ impl Lesson {
     }
 
     pub fn parse(name: &str, text: &str) -> Result<Self> {
-        let mut lesson = Self { name: name.into(), parts: Vec::new(), exercises: Vec::new(), file: None };
+        let mut lesson = Self {
+            name: name.into(),
+            parts: Vec::new(),
+            exercises: Vec::new(),
+            questions: Vec::new(),
+            file: None,
+        };
         let cells = Notebook::from_markdown(text)?.cells;
         ensure!(
             cells.first().is_some_and(|cell| cell.source.starts_with("# ")),
@@ -200,6 +224,14 @@ impl Lesson {
             offset = start.map_or(offset, |start| start + cell.source.len());
             if cell.kind == Kind::Code {
                 lesson.add_code(cell, line).with_context(|| format!("line {line}"))?;
+                continue;
+            }
+            if let Some(options) = cell.fields["metadata"].as_object().filter(|it| it.contains_key("written"))
+            {
+                let (id, points) =
+                    lesson.id_and_points(options, "written").with_context(|| format!("line {line}"))?;
+                lesson.parts.push(Part::Written(lesson.questions.len()));
+                lesson.questions.push(Question { id, points, starter: cell.source });
                 continue;
             }
             if let Some(exercise) = lesson.exercises.last_mut() {
@@ -255,17 +287,33 @@ impl Lesson {
         Ok(())
     }
 
-    fn add_exercise(&mut self, starter: Code, options: &Map<String, Value>) -> Result<()> {
+    pub fn is_only_text(&self) -> bool {
+        self.parts.iter().all(|part| matches!(part, Part::Text(_)))
+    }
+
+    pub fn title(&self) -> &str {
+        let Some(Part::Text(cell)) = self.parts.first() else { return "" };
+        cell.source.lines().next().unwrap_or_default()
+    }
+
+    /// `role` is the option that gives the id.
+    fn id_and_points(&self, options: &Map<String, Value>, role: &str) -> Result<(String, u32)> {
         let is_allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
-        let id = options["exercise"].as_str().filter(|id| !id.is_empty() && id.chars().all(is_allowed));
-        let id = id.context("`exercise` takes an id of small letters, digits and `-`, in quotes")?;
-        ensure!(self.exercises.iter().all(|other| other.id != id), "there already is an exercise `{id}`");
+        let id = options[role].as_str().filter(|id| !id.is_empty() && id.chars().all(is_allowed));
+        let id =
+            id.with_context(|| format!("`{role}` takes an id of small letters, digits and `-`, in quotes"))?;
+        let mut taken = self.exercises.iter().map(|it| &it.id).chain(self.questions.iter().map(|it| &it.id));
+        ensure!(taken.all(|other| other != id), "there already is an exercise `{id}`");
         let points =
             options.get("points").and_then(Value::as_u64).filter(|points| (1..=1000).contains(points));
-        let points = points.context("an exercise needs `points`, a whole number from 1 to 1000")? as u32;
+        Ok((id.into(), points.context("an exercise needs `points`, a whole number from 1 to 1000")? as u32))
+    }
+
+    fn add_exercise(&mut self, starter: Code, options: &Map<String, Value>) -> Result<()> {
+        let (id, points) = self.id_and_points(options, "exercise")?;
         self.parts.push(Part::Starter(self.exercises.len()));
         self.exercises.push(Exercise {
-            id: id.into(),
+            id,
             points,
             starter,
             solutions: Vec::new(),

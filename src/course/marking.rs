@@ -3,19 +3,14 @@
 //! Most answers pass on their own, which spares the time of the lesson's other cells. One that fails may need what
 //! those define, so it is tried again with the notebook run from the top.
 
-use super::FORMAT;
 use super::lesson::{Exercise, Lesson};
-use super::runner::{End, Runner};
-use crate::notebook::{Cell, Kind, Notebook};
+use super::runner::{End, Outcome, Runner};
+use super::submission::{HandIn, Step, Submission};
 use crate::output::MACHINE_FAULT;
-use crate::syntax::{ExerciseLine, normalise};
-use anyhow::{Context, Result, anyhow, ensure};
+use crate::session::PartMark;
+use anyhow::{Result, anyhow};
 use serde::Serialize;
-use std::path::Path;
 use std::time::Duration;
-
-/// Larger than any notebook that a browser can open.
-const MOST_BYTES: u64 = 256 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -35,11 +30,28 @@ pub struct Mark {
     pub max_points: u32,
     /// Why it did not pass.
     pub message: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub parts: Vec<PartMark>,
+    /// The answer, and the text of its findings, for the learner's feedback.
+    #[serde(skip)]
+    pub answer: String,
+    #[serde(skip)]
+    pub findings: Vec<String>,
+}
+
+/// It is passed on to the teacher, and its points are in no total.
+#[derive(Clone, Debug, Serialize)]
+pub struct WrittenAnswer {
+    pub id: String,
+    pub max_points: u32,
+    /// Empty if there is none.
+    pub text: String,
 }
 
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Marks {
     pub file: String,
+    pub student: String,
     pub lesson: Option<String>,
     pub passed: bool,
     pub points: u32,
@@ -47,97 +59,59 @@ pub struct Marks {
     /// Why it could not be marked at all.
     pub error: Option<String>,
     pub exercises: Vec<Mark>,
+    pub written: Vec<WrittenAnswer>,
 }
 
 impl Mark {
     fn new(exercise: &Exercise, status: Status, message: Option<String>) -> Self {
         let points = if status == Status::Passed { exercise.points } else { 0 };
-        Self { id: exercise.id.clone(), status, points, max_points: exercise.points, message }
+        let (parts, answer, findings) = Default::default();
+        Self {
+            id: exercise.id.clone(),
+            status,
+            points,
+            max_points: exercise.points,
+            message,
+            parts,
+            answer,
+            findings,
+        }
     }
 
-    fn of(exercise: &Exercise, end: End) -> Self {
-        match end {
+    /// `outcomes` are those of the answer's cell and, if that succeeded, of its check.
+    fn of(exercise: &Exercise, answer: &str, outcomes: &[Outcome]) -> Self {
+        let Outcome { end, parts, .. } = &outcomes[outcomes.len() - 1];
+        let mark = match end {
             End::Succeeded => Self::new(exercise, Status::Passed, None),
-            End::Failed { message, .. } => Self::new(exercise, Status::Failed, Some(message)),
-            End::Stopped(why) => Self::new(exercise, Status::Stopped, Some(why)),
+            End::Failed { message, .. } => Self::new(exercise, Status::Failed, Some(message.clone())),
+            End::Stopped(why) => Self::new(exercise, Status::Stopped, Some(why.clone())),
+        };
+        // Only a check that passes gives every point.
+        let earned = parts.iter().map(|part| part.points).sum::<u32>().min(exercise.points - 1);
+        let mut findings: Vec<_> = outcomes.iter().flat_map(Outcome::findings).collect();
+        findings.dedup_by_key(|finding| finding.split([':', ',']).next().map(String::from));
+        Self {
+            points: mark.points.max(earned),
+            parts: parts.clone(),
+            answer: answer.into(),
+            findings,
+            ..mark
         }
     }
 }
 
 impl Marks {
-    pub fn unreadable(file: &Path, error: &anyhow::Error) -> Self {
-        Self { file: file.display().to_string(), error: Some(format!("{error:#}")), ..Self::default() }
-    }
-}
-
-#[derive(Clone)]
-struct Step {
-    source: String,
-    /// The index of the exercise that it answers.
-    answers: Option<usize>,
-}
-
-pub struct Submission<'a> {
-    file: &'a Path,
-    lesson: &'a Lesson,
-    steps: Vec<Step>,
-}
-
-/// `None` for a cell that is not to be run. The learner's copy of a check is one.
-fn step(cell: &Cell, lesson: &Lesson) -> Option<Step> {
-    let source = normalise(&cell.source);
-    let index = |id: &str| lesson.exercises.iter().position(|exercise| exercise.id == id);
-    let ours = cell.metadata("warpbook");
-    match (ExerciseLine::of(&source), ours["answer"].as_str().and_then(index)) {
-        _ if cell.kind != Kind::Code || source.trim().is_empty() || cell.has_tag("skip-execution") => None,
-        (Some(ExerciseLine::Grade(_)), _) => None,
-        (Some(ExerciseLine::Answer(id)), _) => Some(Step { answers: index(id), source }),
-        // The cell is known by its metadata too, so that losing its first line costs no marks.
-        (None, Some(index)) => {
-            Some(Step { source: lesson.exercises[index].answer_cell(&source), answers: Some(index) })
+    pub fn unreadable(hand_in: &HandIn, error: &anyhow::Error) -> Self {
+        Self {
+            file: hand_in.name(),
+            student: hand_in.student.clone(),
+            error: Some(format!("{error:#}")),
+            ..Self::default()
         }
-        (None, None) => Some(Step { source, answers: None }),
     }
 }
 
-fn lesson_of<'a>(notebook: &Notebook, file: &Path, lessons: &'a [Lesson]) -> Result<&'a Lesson> {
-    let ours = notebook.metadata.get("warpbook").cloned().unwrap_or_default();
-    let format = ours["format"].as_u64().unwrap_or(FORMAT);
-    ensure!(format <= FORMAT, "it is in format {format}, which needs a newer warpbook");
-    let stem = file.file_stem().unwrap_or_default().to_string_lossy();
-    let name = ours["lesson"].as_str().unwrap_or(&stem);
-    let only = lessons.first().filter(|_| lessons.len() == 1 && ours["lesson"].is_null());
-    let lesson = lessons.iter().find(|lesson| lesson.name == name).or(only);
-    let lesson =
-        lesson.with_context(|| format!("its lesson, `{name}`, is unknown. Name the source with --lesson"))?;
-    ensure!(!lesson.exercises.is_empty(), "its lesson, `{}`, has no exercises", lesson.name);
-    Ok(lesson)
-}
-
-impl<'a> Submission<'a> {
-    pub fn read(file: &'a Path, lessons: &'a [Lesson]) -> Result<Self> {
-        let size = std::fs::metadata(file).with_context(|| format!("cannot read {}", file.display()))?;
-        ensure!(
-            size.is_file() && size.len() <= MOST_BYTES,
-            "it is not a file of at most {} MiB",
-            MOST_BYTES >> 20
-        );
-        let notebook = Notebook::read(file)?;
-        let lesson = lesson_of(&notebook, file, lessons)?;
-        let mut steps: Vec<Step> = notebook.cells.iter().filter_map(|cell| step(cell, lesson)).collect();
-        for (index, exercise) in lesson.exercises.iter().enumerate() {
-            // Of several answers the last counts, unless it is still the starter.
-            let starter = exercise.answer_cell(&exercise.starter.source);
-            let mut is_taken = false;
-            for step in steps.iter_mut().rev().filter(|step| step.answers == Some(index)) {
-                if step.source.trim() == starter.trim() || std::mem::replace(&mut is_taken, true) {
-                    step.answers = None;
-                }
-            }
-        }
-        Ok(Self { file, lesson, steps })
-    }
-
+impl Submission<'_> {
     /// Also returns the name of the device. An error is the machine's fault, and not the learner's.
     pub fn mark(self, runner: &mut Runner, seed: u64, limit: Duration) -> Result<(Marks, String)> {
         let (lesson, mut steps) = (self.lesson, self.steps);
@@ -158,18 +132,20 @@ impl<'a> Submission<'a> {
             grader.fault.filter(|_| exercises.iter().any(|mark| mark.status == Status::Failed))
         {
             return Ok((
-                Marks::unreadable(self.file, &anyhow!("this machine could not run it: {fault}")),
+                Marks::unreadable(self.hand_in, &anyhow!("this machine could not run it: {fault}")),
                 device,
             ));
         }
         let marks = Marks {
-            file: self.file.display().to_string(),
+            file: self.hand_in.name(),
+            student: self.hand_in.student.clone(),
             lesson: Some(lesson.name.clone()),
             passed: exercises.iter().all(|mark| mark.status == Status::Passed),
             points: exercises.iter().map(|mark| mark.points).sum(),
             max_points: exercises.iter().map(|mark| mark.max_points).sum(),
             error: None,
             exercises,
+            written: self.written,
         };
         Ok((marks, device))
     }
@@ -195,15 +171,20 @@ impl Grader<'_> {
         let begin = |runner: &mut Runner| runner.begin(self.lesson.data().as_deref(), self.seed);
         let (device, mut next) = (begin(self.runner)?, 0);
         while has_answer(&steps) {
-            let mut end = self.runner.run(&steps[next].source, self.limit).end;
+            let mut outcomes = vec![self.runner.run(&steps[next].source, self.limit)];
             if let Some(index) = steps[next].answers.take() {
                 let exercise = &self.lesson.exercises[index];
-                if end == End::Succeeded {
-                    end = self.runner.run(&exercise.whole_check(), self.limit).end;
+                if outcomes[0].end == End::Succeeded {
+                    outcomes.push(self.runner.run(&exercise.whole_check(), self.limit));
                 }
-                self.marks[index] = Mark::of(exercise, end.clone());
+                // The second try of an answer may do worse than the first, through another cell.
+                let mark = Mark::of(exercise, &steps[next].source, &outcomes);
+                if mark.points >= self.marks[index].points {
+                    self.marks[index] = mark;
+                }
             }
-            if let End::Failed { name, message } = &end
+            let end = &outcomes[outcomes.len() - 1].end;
+            if let End::Failed { name, message } = end
                 && name == MACHINE_FAULT
             {
                 self.fault.get_or_insert(message.clone());

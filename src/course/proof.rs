@@ -62,7 +62,15 @@ impl Proof<'_> {
         let (id, whole_check) = (&exercise.id, exercise.whole_check());
         for solution in &exercise.solutions {
             let (_, checked, text) = self.attempt(exercise, solution, &whole_check);
-            let problem = (checked.end != End::Succeeded).then(|| "it does not pass".into());
+            let points: u32 = checked.parts.iter().map(|part| part.max_points).sum();
+            let problem = match checked.end {
+                End::Succeeded if checked.parts.is_empty() || points == exercise.points => None,
+                End::Succeeded => Some(format!(
+                    "its check's parts have {points} points, and the exercise {}",
+                    exercise.points
+                )),
+                _ => Some("it does not pass".into()),
+            };
             self.note(solution, &format!("solution of `{id}`"), problem, &text);
         }
         for wrong in &exercise.wrong_answers {
@@ -102,7 +110,7 @@ pub fn prove(lesson: &Lesson, runner: &mut Runner, is_verbose: bool) -> Result<(
                 proof.note(code, "cell", discrepancy(code, &outcome), &outcome.text());
             }
             Part::Starter(index) => proof.exercise(&lesson.exercises[*index]),
-            Part::Text(_) | Part::Check(_) => {}
+            Part::Text(_) | Part::Check(_) | Part::Written(_) => {}
         }
     }
     Ok((proof.holds, proof.report))

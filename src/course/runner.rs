@@ -51,11 +51,23 @@ pub struct Outcome {
     /// As a notebook keeps them.
     pub outputs: Vec<Value>,
     pub end: End,
+    /// Of a check that gives points for each case.
+    pub parts: Vec<crate::session::PartMark>,
 }
 
 impl Outcome {
     pub fn error_name(&self) -> Option<&str> {
         if let End::Failed { name, .. } = &self.end { Some(name) } else { None }
+    }
+
+    /// The text of each finding.
+    pub fn findings(&self) -> impl Iterator<Item = String> {
+        let findings = self
+            .outputs
+            .iter()
+            .map(|output| &output["data"])
+            .filter(|data| !data[FINDING_MIME_TYPE].is_null());
+        findings.filter_map(|data| data["text/plain"].as_str().map(String::from))
     }
 
     pub fn has_finding(&self) -> bool {
@@ -180,7 +192,12 @@ impl Runner {
             Ok((outcome, _)) => outcome,
             Err(why) => {
                 self.process = None;
-                Outcome { count: 0, outputs: Vec::new(), end: End::Stopped(why.to_string()) }
+                Outcome {
+                    count: 0,
+                    outputs: Vec::new(),
+                    parts: Vec::new(),
+                    end: End::Stopped(why.to_string()),
+                }
             }
         }
     }

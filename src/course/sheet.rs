@@ -34,6 +34,14 @@ impl Sheet {
         Self { format: FORMAT, version: env!("CARGO_PKG_VERSION"), device, seed, submissions }
     }
 
+    pub fn write_feedback(&self, folder: &std::path::Path) -> anyhow::Result<()> {
+        super::feedback::write(&self.submissions, folder)
+    }
+
+    pub fn to_gradescope(&self) -> serde_json::Value {
+        super::gradescope::results(&self.submissions)
+    }
+
     pub fn all_passed(&self) -> bool {
         self.submissions.iter().all(|marks| marks.passed)
     }
@@ -60,6 +68,14 @@ impl Sheet {
                 marks.exercises.iter().filter_map(|mark| Some((&mark.id, mark.message.as_ref()?)))
             {
                 notes += &format!("{}, {id}: {}\n", one_line(&marks.file), one_line(message));
+            }
+            for answer in marks.written.iter().filter(|answer| !answer.text.is_empty()) {
+                notes += &format!(
+                    "{}, {} (for you to mark): {}\n",
+                    one_line(&marks.file),
+                    answer.id,
+                    one_line(&answer.text)
+                );
             }
         }
         let padding = |row: &[String], column: usize| {
@@ -101,7 +117,14 @@ impl Sheet {
         let mut heading = Vec::from(["file", "lesson", "points", "max_points"].map(String::from));
         heading
             .extend(columns().map(|(lesson, id)| format!("{}/{id}", lesson.as_deref().unwrap_or_default())));
-        heading.extend(["error", "version", "device", "seed", "format"].map(String::from));
+        let questions = || {
+            lessons.iter().flat_map(|model| model.written.iter().map(|answer| (&model.lesson, &answer.id)))
+        };
+        heading.extend(["error", "version", "device", "seed", "format", "student"].map(String::from));
+        heading.extend(
+            questions()
+                .map(|(lesson, id)| format!("{}/{id} (written)", lesson.as_deref().unwrap_or_default())),
+        );
         let row = |marks: &Marks| {
             let mut row = vec![marks.file.clone(), marks.lesson.clone().unwrap_or_default()];
             row.extend([marks.points, marks.max_points].map(|points| points.to_string()));
@@ -114,7 +137,12 @@ impl Sheet {
                 self.device.clone().unwrap_or_default(),
                 self.seed.to_string(),
                 self.format.to_string(),
+                marks.student.clone(),
             ]);
+            row.extend(questions().map(|(lesson, id)| {
+                let answer = marks.written.iter().find(|answer| marks.lesson == *lesson && answer.id == *id);
+                answer.map_or(String::new(), |answer| answer.text.clone())
+            }));
             row
         };
         let mut writer = csv::Writer::from_writer(Vec::new());
@@ -134,16 +162,28 @@ mod tests {
     fn a_sheet_of_two_lessons_and_awkward_names() {
         let marks = |file: &str, lesson: &str, message: Option<&str>| {
             let (status, points) = if message.is_none() { (Status::Passed, 10) } else { (Status::Failed, 0) };
+            let ((parts, answer, findings), message) = (Default::default(), message.map(Into::into));
             let mark =
-                Mark { id: "add".into(), status, points, max_points: 10, message: message.map(Into::into) };
-            let (file, lesson, exercises) = (file.into(), Some(lesson.into()), vec![mark]);
-            Marks { file, lesson, passed: points > 0, points, max_points: 10, error: None, exercises }
+                Mark { id: "add".into(), status, points, max_points: 10, message, parts, answer, findings };
+            let (file, student, lesson, exercises) =
+                (file.into(), "ada".into(), Some(lesson.into()), vec![mark]);
+            Marks {
+                file,
+                student,
+                lesson,
+                passed: points > 0,
+                points,
+                max_points: 10,
+                exercises,
+                ..Marks::default()
+            }
         };
+        let unreadable = super::super::HandIn { files: vec!["d.ipynb".into()], student: "d".into() };
         let submissions = vec![
             marks("a, \"final\".ipynb", "one", None),
             marks("=1+1.ipynb", "two", Some("wrong\n\x1b[2Jagain")),
             marks("作业.ipynb", "one", Some("wrong")),
-            Marks::unreadable("d.ipynb".as_ref(), &anyhow::anyhow!("it is not JSON")),
+            Marks::unreadable(&unreadable, &anyhow::anyhow!("it is not JSON")),
         ];
         let sheet = Sheet { version: "1.2.3", ..Sheet::new(submissions, Some("a GPU".into()), 7) };
         let json = serde_json::to_string_pretty(&sheet).unwrap();

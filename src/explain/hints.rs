@@ -15,10 +15,21 @@ pub enum Topic {
     Panic,
 }
 
+/// What is known of a name that the compiler cannot find.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Name {
+    /// It is one of the notebook's variables.
+    Variable,
+    /// An earlier cell declared it, and it is gone.
+    Ended,
+}
+
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Hint {
     on: Topic,
+    name: Option<Name>,
     message: Option<String>,
     line: Option<String>,
     hint: Option<String>,
@@ -38,12 +49,20 @@ fn matches(pattern: &Option<String>, text: &str) -> bool {
 
 /// Adds the first hint that fits, and the lesson that it points to.
 pub fn advise(report: Report, topic: Topic) -> Report {
+    advise_on_name(report, topic, None)
+}
+
+pub fn advise_on_name(report: Report, topic: Topic, name: Option<Name>) -> Report {
     let labels = report.excerpts.iter().map(|(_, label)| label.as_str());
     let labels: Vec<&str> = labels.chain(report.notes.iter().map(|(_, note)| note.as_str())).collect();
     let message = format!("{}: {}\n{}", report.label, report.title, labels.join("\n"));
     let line = report.excerpts.first().map(|(span, _)| span.line_text()).unwrap_or_default();
-    let fits =
-        |hint: &&Hint| hint.on == topic && matches(&hint.message, &message) && matches(&hint.line, &line);
+    let fits = |hint: &&Hint| {
+        hint.on == topic
+            && (hint.name.is_none() || hint.name == name)
+            && matches(&hint.message, &message)
+            && matches(&hint.line, &line)
+    };
     match TABLE.hints.iter().find(fits) {
         Some(Hint { hint, lesson, .. }) => add(report, hint.clone(), *lesson),
         None => report,
@@ -57,6 +76,7 @@ pub fn with_hint(report: Report, hint: Option<warpbook_explain::hints::Hint>) ->
 
 fn add(mut report: Report, advice: Option<String>, lesson: Option<u32>) -> Report {
     report.notes.extend(advice.map(|advice| ("hint", advice)));
+    report.lesson = lesson.or(report.lesson);
     report.notes.extend(lesson.and_then(crate::lessons::pointer).map(|pointer| ("see", pointer)));
     report
 }

@@ -19,6 +19,8 @@ pub struct Report {
     pub excerpts: Vec<(Span, String)>,
     /// Each has a label, such as "hint".
     pub notes: Vec<(&'static str, String)>,
+    /// The number of the lesson that the note "see" names.
+    pub lesson: Option<u32>,
 }
 
 pub fn without_colours(text: &str) -> String {
@@ -47,7 +49,7 @@ impl Report {
 
     pub fn with_severity(severity: Severity, title: impl Into<String>) -> Self {
         let label = severity.name().into();
-        Self { severity, label, title: title.into(), excerpts: Vec::new(), notes: Vec::new() }
+        Self { severity, label, title: title.into(), excerpts: Vec::new(), notes: Vec::new(), lesson: None }
     }
 
     pub fn is_error(&self) -> bool {
@@ -89,6 +91,13 @@ impl Report {
         let width = self.excerpts.iter().map(|(span, _)| span.line().to_string().len()).max().unwrap_or(0);
         let mut previous = None;
         for (index, (span, label)) in self.excerpts.iter().enumerate() {
+            if span.is_in_check() {
+                let is_told = !label.is_empty() || self.label.starts_with("error[");
+                text.extend(
+                    is_told.then(|| format!("{:width$}--> line {} of the check: {label}\n", "", span.line())),
+                );
+                continue;
+            }
             let [before, inside, after] = clipped_parts(span);
             let line = Some((&span.source.origin, span.line()));
             if line != previous || before.starts_with('…') {
@@ -117,7 +126,7 @@ impl Report {
             prose(&self.label),
             prose(&self.title)
         );
-        for (span, label) in &self.excerpts {
+        for (span, label) in self.excerpts.iter().filter(|(span, _)| !span.is_in_check()) {
             let [before, inside, after] = clipped_parts(span).map(|part| escape(&part));
             let label = if label.is_empty() { String::new() } else { format!(": {}", prose(label)) };
             html += &format!(
@@ -130,7 +139,14 @@ impl Report {
         }
         html += extra;
         for (label, note) in &self.notes {
-            html += &format!("<div style=\"margin-top:.5em\"><b>{label}:</b> {}</div>", prose(note));
+            let lesson = self.lesson.filter(|_| *label == "see");
+            let note = match lesson
+                .and_then(|number| crate::lessons::link(number, &without_colours(&self.to_text())))
+            {
+                Some(link) => format!("<a href=\"{}\">{}</a>", escape(&link), prose(note)),
+                None => prose(note),
+            };
+            html += &format!("<div style=\"margin-top:.5em\"><b>{label}:</b> {note}</div>");
         }
         html + "</div>"
     }
@@ -147,8 +163,8 @@ impl Report {
     pub fn all_into_error(reports: &[Self], name: &str) -> CellError {
         const MOST: usize = 8;
         let value = reports.first().map_or_else(String::new, |first| match first.excerpts.first() {
-            Some((span, _)) => format!("{} ({span})", first.title),
-            None => first.title.clone(),
+            Some((span, _)) if !span.is_in_check() => format!("{} ({span})", first.title),
+            _ => first.title.clone(),
         });
         let mut traceback = reports
             .iter()
@@ -159,7 +175,7 @@ impl Report {
             .join("\n");
         if reports.len() > MOST {
             traceback += &format!(
-                "\n{} more are not shown. Mending the first often mends the rest.",
+                "\n{} more are not shown. Fixing the first often fixes the rest.",
                 reports.len() - MOST
             );
         }

@@ -1,6 +1,6 @@
 //! Rust's compile errors, panics and failed calls.
 
-use super::hints::{Topic, advise, with_hint};
+use super::hints::{Name, Topic, advise, advise_on_name, with_hint};
 use super::source::offset_at;
 use super::{Report, Source, Sources, Span};
 use crate::output::CellError;
@@ -45,6 +45,13 @@ fn find_by_text(span: &Value, cell: &Rc<Source>) -> Option<Span> {
     cell.text.find(wanted).map(|start| Span::new(cell, start..start + wanted.len()))
 }
 
+/// Whether a line could be Rust, if the block that it opens is closed.
+fn is_valid_line(line: &str) -> bool {
+    ["}", "}}", ";}"]
+        .iter()
+        .any(|ending| syn::parse_str::<syn::Block>(&format!("{{{line}\n{ending}")).is_ok())
+}
+
 fn add_advice(mut report: Report, child: &Value, sources: &Sources) -> Report {
     let message = tidy(child["message"].as_str().unwrap_or_default());
     let internal = [
@@ -67,6 +74,10 @@ fn add_advice(mut report: Report, child: &Value, sources: &Sources) -> Report {
             let [before, _, after] = span.parts();
             let repaired = format!("{before}{}{after}", tidy(new));
             let is_one_line = only["line_start"] == only["line_end"] && !new.contains('\n');
+            // After an error of syntax, the compiler only guesses at what was meant.
+            if is_one_line && report.label == "error" && !is_valid_line(&repaired) {
+                return report;
+            }
             report.notes.push((
                 label,
                 if is_one_line { format!("{message}: `{}`", repaired.trim()) } else { message },
@@ -89,6 +100,7 @@ fn compile_report(
     cell: &Rc<Source>,
     rust: &Rewritten,
     sources: &Sources,
+    variables: &[String],
 ) -> Report {
     let mut report = Report::error(tidy(error.json["message"].as_str().unwrap_or(&error.message())));
     if let Some(code) = error.code().filter(|code| code.starts_with('E')) {
@@ -113,7 +125,14 @@ fn compile_report(
     for child in error.json["children"].as_array().into_iter().flatten() {
         report = add_advice(report, child, sources);
     }
-    advise(report, Topic::Rust)
+    let name =
+        report.title.split('`').nth(1).filter(|_| report.title.starts_with("cannot find")).and_then(|name| {
+            let is_variable = variables.iter().any(|variable| variable == name);
+            is_variable
+                .then_some(Name::Variable)
+                .or_else(|| sources.was_declared(name, cell).then_some(Name::Ended))
+        });
+    advise_on_name(report, Topic::Rust, name)
 }
 
 /// The `let` of the variable that a message of evcxr's is about.
@@ -123,14 +142,21 @@ fn declaration(message: &str, cell: &Rc<Source>) -> Option<Span> {
     Some(Span::new(cell, found.get(1)?.range()))
 }
 
-pub fn rust_error(error: &Error, cell: &Rc<Source>, rust: &Rewritten, sources: &Sources) -> CellError {
+pub fn rust_error(
+    error: &Error,
+    cell: &Rc<Source>,
+    rust: &Rewritten,
+    sources: &Sources,
+    variables: &[String],
+) -> CellError {
     let Error::CompilationErrors(errors) = error else {
         let message = tidy(&error.to_string());
         let report = Report::error(message.trim()).at(declaration(&message, cell), "");
         return advise(report, Topic::Rust).into_error("RustCompileError");
     };
     let errors = errors.iter().filter(|error| !matches!(error.level(), "warning" | "failure-note"));
-    let mut reports: Vec<_> = errors.map(|error| compile_report(error, cell, rust, sources)).collect();
+    let mut reports: Vec<_> =
+        errors.map(|error| compile_report(error, cell, rust, sources, variables)).collect();
     reports.dedup_by_key(|report| report.to_text());
     Report::all_into_error(&reports, "RustCompileError")
 }

@@ -1,6 +1,6 @@
 //! The texts that the learner typed, and the way from a compiler's positions back to them.
 
-use crate::syntax::Rewritten;
+use crate::syntax::{ExerciseLine, Rewritten};
 use std::collections::HashMap;
 use std::fmt;
 use std::ops::Range;
@@ -60,6 +60,11 @@ impl Span {
         let word = rest.find(|c: char| !c.is_alphanumeric() && c != '_').unwrap_or(rest.len());
         self.at.end = self.at.end.max(self.at.start + word);
         self
+    }
+
+    /// Whether it is in the check of an exercise, whose code a learner is not shown.
+    pub fn is_in_check(&self) -> bool {
+        matches!(ExerciseLine::of(&self.source.text), Some(ExerciseLine::Grade(_)))
     }
 
     pub fn line(&self) -> usize {
@@ -123,6 +128,14 @@ impl Sources {
             Origin::File(_) => std::cmp::Reverse(0),
         });
         cells
+    }
+
+    /// Whether a cell other than `cell` has had a `let` of this name.
+    pub fn was_declared(&self, name: &str, cell: &Source) -> bool {
+        let declares = |source: &Source| {
+            ["let", "mut"].iter().any(|word| crate::syntax::mentions(&source.text, &format!("{word} {name}")))
+        };
+        self.rust.values().any(|(source, _)| source.text != cell.text && declares(source))
     }
 
     pub fn add_rust(&mut self, source: Rc<Source>, rewritten: Rc<Rewritten>) {

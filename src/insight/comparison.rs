@@ -113,7 +113,13 @@ fn roofline(results: &[Labelled], estimated_for: Option<&str>) -> Result<Figure,
     let mut roof = Series::new(Style::Reference, Some(corners.into_iter().collect()), heights);
     roof.name = format!("{} GB/s, then {} GFLOP/s", number(peak.gb_per_s, 3), number(peak.gflop_per_s, 3));
     let axis = |label: &str| Axis { label: label.into(), log: true };
-    Ok(Figure { title, x: axis("operations a byte"), y: axis(label), body: Body::Chart(vec![roof, points]) })
+    Ok(Figure {
+        colour_range: None,
+        title,
+        x: axis("operations a byte"),
+        y: axis(label),
+        body: Body::Chart(vec![roof, points]),
+    })
 }
 
 fn time_table(page: &mut Page, results: &[Labelled], times: &[f64]) {

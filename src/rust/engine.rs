@@ -233,6 +233,14 @@ impl Engine {
         }
     }
 
+    /// The packages that cargo is compiling for this kernel just now.
+    pub fn packages_being_built(&self) -> std::collections::BTreeSet<String> {
+        let compilers = crate::scratch::marked(super::compile::COMPILING, &self.folders.0).into_iter();
+        compilers
+            .filter_map(|pid| String::from_utf8(crate::scratch::variable_of(pid, "CARGO_PKG_NAME")?).ok())
+            .collect()
+    }
+
     pub fn stop_compilers(&self) {
         crate::scratch::kill_marked(super::compile::COMPILING, &self.folders.0);
     }

@@ -83,7 +83,7 @@ pub fn apply(generated: &str, check_only: bool, plain_values: bool) -> Result<St
     // A notebook is full of unused things, and evcxr would take a warning for the cause of a failed build.
     let theirs = "#![allow(unused_imports, unused_mut, dead_code)]";
     let rest = generated.strip_prefix(theirs).with_context(|| missed(theirs))?;
-    let mut code = format!("#![allow(warnings)]{rest}");
+    let mut code = format!("#![allow(warnings)]{}", crate::syntax::reveal_long_lists(rest));
     if code.contains("EvcxrUserCodeError") {
         let theirs = "for EvcxrUserCodeError {\n                fn from(error: T) -> Self {…eprintln!(";
         let ours = "for EvcxrUserCodeError {\n#[track_caller] fn from(error: T) -> Self {\n\

@@ -17,7 +17,7 @@ use warpbook_ipc::cell::Epoch;
 use warpbook_ipc::link::Owner;
 use warpbook_ipc::wire;
 use warpbook_model::Severity;
-use warpbook_model::device::{Choice, Properties, Report, RunProgress};
+use warpbook_model::device::{Choice, Properties, Report};
 use warpbook_model::{ErrorCode, Failure};
 
 /// A worker that takes longer than this to restart the GPU is ended.
@@ -95,7 +95,6 @@ pub struct DeviceSupervisor {
     announced: bool,
     /// Whether a fault has ended a worker, and the learner has yet to be told.
     has_failed: bool,
-    progress_id: Option<String>,
 }
 
 pub fn parse_choice(word: &str) -> Option<Choice> {
@@ -138,7 +137,6 @@ impl DeviceSupervisor {
             losses: BTreeMap::new(),
             announced: false,
             has_failed: false,
-            progress_id: None,
         };
         device.start_ahead();
         device
@@ -179,11 +177,6 @@ impl DeviceSupervisor {
     /// Has a worker ready before it is needed. If that fails, the failure comes again at first use.
     fn start_ahead(&mut self) {
         self.worker = self.choice.clone().and_then(|choice| self.spawn(choice)).ok();
-    }
-
-    /// Makes the next progress bar a new one, as what this one showed has been ended.
-    pub fn abandon_progress(&mut self) {
-        self.progress_id = None;
     }
 
     pub fn reports(&self) -> Option<BorrowedFd<'_>> {
@@ -289,7 +282,8 @@ impl Session {
                 }
             }
             Report::Note(text) => self.output.note(&text),
-            Report::Progress(progress) => self.show_progress(progress),
+            Report::Progress(progress) => self.show_progress(&progress),
+            Report::Effect(work) => self.exercises.note_work(work),
             Report::PartlyWritten(written) => {
                 partly_written_text(&written, &self.sources).inspect(|text| self.output.note(text));
             }
@@ -298,30 +292,9 @@ impl Session {
         }
     }
 
-    fn show_progress(
-        &mut self,
-        RunProgress { kernel, blocks_done: done, blocks, seconds, finished }: RunProgress,
-    ) {
-        let fraction = done as f64 / blocks.max(1) as f64;
-        let label = match done {
-            _ if finished => format!("`{kernel}` took {seconds:.0} s on the simulator"),
-            0 => format!(
-                "`{kernel}` has run for {seconds:.0} s, and no block has finished. Interrupt it if it is stuck"
-            ),
-            _ => format!(
-                "`{kernel}`: {done} of {blocks} blocks, about {:.0} s left",
-                f64::from(seconds) * (1.0 / fraction - 1.0)
-            ),
-        };
-        let is_first = self.device.progress_id.is_none();
-        let id = self.device.progress_id.get_or_insert_with(|| uuid::Uuid::new_v4().to_string()).clone();
-        self.output.emit(Output::Live { id, bundle: html::progress(&label, fraction), is_first });
-        self.device.progress_id.take_if(|_| finished);
-    }
-
     pub(super) fn restart_device(&mut self, when: &str) {
         self.serve_device();
-        self.device.abandon_progress();
+        self.status_id = None;
         self.device.restart(self.count, when);
     }
 

@@ -8,11 +8,13 @@ mod cell_output;
 mod colab;
 mod commands;
 mod cuda;
+mod data_files;
 mod device;
 mod exercise;
 mod image;
 mod listing;
 mod program;
+mod progress;
 mod requests;
 mod reset;
 mod rust;
@@ -20,6 +22,8 @@ mod scratch_repair;
 mod servers;
 mod shell;
 mod variables;
+
+pub use exercise::PartMark;
 
 use crate::debug_adapter::DebugAdapter;
 use crate::explain::{Origin, Report, Source, Sources, Span, early_clock};
@@ -57,6 +61,8 @@ pub struct Session {
     /// The cell that is running, or that ran last.
     cell: Rc<Source>,
     count: u32,
+    /// Names the running cell's line of progress, once it has one.
+    status_id: Option<String>,
     /// Where `%cd` has led, until the cell process has been told.
     new_folder: Option<std::path::PathBuf>,
     /// Last, as dropping it ends every process and waits for that.
@@ -117,6 +123,7 @@ impl Session {
             interrupt,
             cell: Rc::new(Source { origin: Origin::Cell(0), text: String::new() }),
             count: 0,
+            status_id: None,
             new_folder: None,
             scratch,
         })
@@ -124,6 +131,15 @@ impl Session {
 
     pub fn interrupt(&self) -> Interrupt {
         self.interrupt.clone()
+    }
+
+    /// The parts of the latest cell, if that was a check which has some.
+    pub fn parts(&self) -> &[PartMark] {
+        &self.exercises.parts
+    }
+
+    pub fn note_draft(&mut self, text: &str) {
+        self.exercises.note_draft(text);
     }
 
     pub fn debugger(&self) -> DebugAdapter {
@@ -137,7 +153,7 @@ impl Session {
     /// Runs a cell. `count` is its execution count, by which errors and findings will name it.
     pub fn execute(&mut self, code: &str, count: u32, frontend: Box<dyn Frontend>) -> Result<(), CellError> {
         self.cell = Rc::new(Source { origin: Origin::Cell(count), text: syntax::normalise(code) });
-        self.count = count;
+        (self.count, self.status_id) = (count, None);
         self.output.begin(self.exercises.watch(&self.cell.text, frontend));
         self.serve_device();
         let result = crate::guard::catch(|| {

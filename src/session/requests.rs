@@ -79,7 +79,7 @@ fn decoded<T: serde::de::DeserializeOwned>(mut frame: &[u8]) -> Result<T, String
 }
 
 fn open_data(figure: &mut Figure) -> Result<(), String> {
-    figure.open_files(shared_file::open).map_err(|error| format!("the plot's data cannot be read: {error}"))
+    figure.open_files(&shared_file::open).map_err(|error| format!("the plot's data cannot be read: {error}"))
 }
 
 /// The first stands for the whole, where that is a cell's value.
@@ -192,6 +192,7 @@ impl Session {
                 }
             }
             Request::Exercise(request) => return self.serve_check(request),
+            Request::Data(path, request) => return super::data_files::serve(&path, request),
             Request::File(mut request) => {
                 if let FileRequest::Save { figure, .. } = &mut request {
                     open_data(figure).map_err(Failure::invalid_value)?;

@@ -1,6 +1,7 @@
 //! Running a cell's Rust to its end, and deciding what became of it.
 
 use super::Session;
+use super::progress::DependencyBuild;
 use crate::explain::{Report, rust_error, stop_report, unread_report};
 use crate::output::{Bundle, CellError, MACHINE_FAULT, Output};
 use crate::syntax::{self, Rewritten, Step};
@@ -65,6 +66,7 @@ impl Session {
         let trouble = |error| CellError::plain(MACHINE_FAULT, format!("the cell cannot be built: {error}"));
         self.engine.set_stored(&self.variables.stored).map_err(trouble)?;
         let mut lock = (!steps.is_empty()).then(|| self.engine.hold_builds()).transpose().map_err(trouble)?;
+        let mut dependency = text.starts_with(":dep ").then(DependencyBuild::new);
         let answer = self.engine.submit(move |evcxr| {
             let result = evcxr.execute(&text);
             (
@@ -101,8 +103,10 @@ impl Session {
                 }
                 (true, true) => {}
             }
+            dependency.iter_mut().for_each(|build| self.show_dependency_build(build));
             self.serve();
         };
+        dependency.into_iter().for_each(|build| self.end_dependency_build(build));
         drop(lock);
         std::mem::take(&mut self.cell_socket.value).into_iter().for_each(|output| self.output.emit(output));
         taken?;
@@ -179,7 +183,7 @@ impl Session {
             }) {
                 Some(again) if again.text != rust.text => rust = Rc::new(again),
                 _ => {
-                    let error = rust_error(&error, &self.cell, &rust, &self.sources);
+                    let error = rust_error(&error, &self.cell, &rust, &self.sources, &self.variables.names());
                     self.explain_unusable(&error);
                     return Err(error);
                 }

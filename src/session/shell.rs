@@ -37,7 +37,7 @@ impl Session {
             }
             self.serve();
         };
-        self.device.abandon_progress();
+        self.status_id = None;
         if self.interrupt.is_raised() {
             return Err(CellError::interrupted("Nothing was lost."));
         }

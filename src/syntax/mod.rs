@@ -7,6 +7,8 @@ mod exercise;
 mod launch;
 mod layouts;
 mod lexer;
+mod long_lists;
+mod mentions;
 mod rewrite;
 mod split;
 mod unshown;
@@ -17,6 +19,8 @@ pub use draft::Draft;
 pub use exercise::ExerciseLine;
 pub use layouts::Layouts;
 pub use lexer::{is_odd_space, is_word};
+pub use long_lists::reveal as reveal_long_lists;
+pub use mentions::mentions;
 pub use rewrite::{MARKER, Rewritten};
 pub use split::{Cell, Step, is_complete, normalise, split, split_in_block, split_with_locals};
 pub use unshown::drops_a_picture;
@@ -29,7 +33,7 @@ pub struct SyntaxError {
     pub message: String,
     pub hint: String,
     pub at: Range<usize>,
-    /// Whether more text at the end could mend it.
+    /// Whether more text at the end could fix it.
     is_unfinished: bool,
 }
 

@@ -192,7 +192,7 @@ fn top_level_lets<'t>(text: &str, tokens: &'t [Token]) -> Vec<&'t [Token]> {
     top.iter().enumerate().filter_map(statement).collect()
 }
 
-/// Mends how evcxr sees each top-level `let`.
+/// Corrects how evcxr sees each top-level `let`.
 fn edit_lets(text: &str, tokens: &[Token], variables: &[String], locals: &[String], edits: &mut Vec<Edit>) {
     for statement in top_level_lets(text, tokens) {
         let (start, end) = (statement[0].at.start, statement[statement.len() - 1].at.start);
@@ -255,6 +255,7 @@ fn split_with(
     let mut launch_edits = Vec::new();
     launch::rewrite(text, &tokens, variables, &mut launch_edits)?;
     edit_lets(text, &tokens, variables, locals, &mut launch_edits);
+    super::long_lists::hide(text, &tokens, &mut launch_edits);
     launch_edits.append(&mut edits);
     if !last.is(';') {
         launch_edits.push(Edit::marker(last.at.end));
@@ -293,7 +294,7 @@ fn refuse_unbalanced(tokens: &[Token]) -> Result<(), SyntaxError> {
     }
 }
 
-/// Whether a console should run the text, or wait for more: `None` if no more text could mend it.
+/// Whether a console should run the text, or wait for more: `None` if no more text could fix it.
 pub fn is_complete(text: &str) -> Option<bool> {
     match split(text, &[]) {
         Ok(cell) => Some(!matches!(cell.steps.last(), Some(Step::Magic { .. })) || text.ends_with("\n\n")),

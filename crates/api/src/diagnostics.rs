@@ -10,7 +10,7 @@ use std::collections::{HashMap, HashSet, VecDeque};
 use std::rc::Rc;
 use warpbook_context::{Allocations, Client, Context, DeviceView};
 use warpbook_explain::{LAUNCH, Language};
-use warpbook_model::device::{Report, RunProgress};
+use warpbook_model::device::{Effect, Report, RunProgress};
 use warpbook_model::error::Remark;
 use warpbook_model::validation::Resources;
 use warpbook_model::{
@@ -289,6 +289,10 @@ impl Client for Diagnostics {
         // The learner may interrupt a long launch, and its output may be what explains it.
         self.write_held_output();
         self.tell(Notice::Device(Report::Progress(progress)));
+    }
+
+    fn work(&mut self, work: Effect) {
+        self.tell(Notice::Device(Report::Effect(work)));
     }
 
     /// Holds a kernel's output until the host waits, as a GPU does.

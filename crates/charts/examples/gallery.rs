@@ -59,7 +59,7 @@ fn heatmap(grid: Grid) -> Figure {
 fn titled(title: &str, x: &str, y: &str, body: Body) -> Figure {
     let axis =
         |label: &str| Axis { label: label.trim_start_matches("log ").into(), log: label.starts_with("log ") };
-    Figure { title: title.into(), x: axis(x), y: axis(y), body }
+    Figure { colour_range: None, title: title.into(), x: axis(x), y: axis(y), body }
 }
 
 fn everyday() -> Vec<(&'static str, Figure)> {

@@ -29,6 +29,9 @@ fn save(path: &Path, figure: &Figure) -> Result<(), String> {
     let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
     match extension.as_str() {
         "svg" => bytes = paint::svg(&lay_out(figure)?.scene)?.into_bytes(),
+        "png" if matches!(figure.body, Body::Animation { .. }) => {
+            bytes.extend(crate::draw(figure)?.png.unwrap_or_default())
+        }
         "png" => pixels(figure)?.write_to(Cursor::new(&mut bytes), ImageFormat::Png).map_err(explain)?,
         "jpg" | "jpeg" => {
             let image = pixels(figure)?;

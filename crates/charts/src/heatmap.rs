@@ -45,6 +45,17 @@ pub fn lay_out(figure: &Figure, grid: &Grid, log: bool) -> Result<Drawing, Strin
     }
 
     let (width, height) = size(grid);
+    if let Some([low, high]) = figure.colour_range {
+        if !(low < high && flaw(low, log).is_none() && flaw(high, log).is_none()) {
+            return Err(format!("the colours cannot range from {low} to {high}"));
+        }
+        if extent.low < low || extent.high > high {
+            notes.push(Note::Remark("Values beyond the range have the colour of its end.".into()));
+        }
+        let whole_numbers =
+            extent.whole_numbers && low.fract() == 0.0 && high.fract() == 0.0 && high - low > 4.0;
+        extent = Extent { low, high, whole_numbers, powers_of_two: false, ..extent };
+    }
     let scale = Scale::of(&extent, log);
     let bar_ticks = if extent.count > 0 { scale.ticks_up(height) } else { Vec::new() };
     let widest = bar_ticks.iter().map(|tick| SMALL.width(&tick.label)).fold(0.0, f64::max);
@@ -113,7 +124,9 @@ fn index_ticks(count: usize, length: f64, spaced: fn(&Scale, f64) -> Vec<Tick>) 
 /// Each cell's fraction of the scale, or NaN. Where several values share a cell, one that cannot be
 /// drawn wins, and then the one furthest from the mean, so that neither a spike nor a dip is lost.
 fn pool(grid: &Grid, scale: &Scale, log: bool, columns: usize, rows: usize) -> Vec<f32> {
-    let fraction = |value| if flaw(value, log).is_some() { f32::NAN } else { scale.fraction(value) as f32 };
+    let fraction = |value| {
+        if flaw(value, log).is_some() { f32::NAN } else { scale.fraction(value).clamp(0.0, 1.0) as f32 }
+    };
     let mut fractions = grid.values.iter().map(fraction);
     let sound = fractions.clone().filter(|fraction| !fraction.is_nan());
     let (sum, number) = sound.fold((0.0, 0.0), |(sum, number), each| (sum + f64::from(each), number + 1.0));

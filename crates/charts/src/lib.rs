@@ -4,6 +4,7 @@
 //! SVG or as a bitmap. Scales and ticks are our own, because they must hold for every `f64`.
 
 mod access;
+mod animation;
 mod bars;
 mod bitmap;
 mod chart;
@@ -63,6 +64,9 @@ enum Note {
 
 /// The error is a sentence for the learner.
 pub fn draw(figure: &Figure) -> Result<Picture, String> {
+    if let Body::Animation { frames, milliseconds } = &figure.body {
+        return animation::draw(figure, frames, *milliseconds);
+    }
     let Drawing { scene, summary, notes } = lay_out(figure)?;
     let mut text = match font::clean(&figure.title) {
         title if title.is_empty() => format!("{summary}."),
@@ -79,10 +83,12 @@ pub fn draw(figure: &Figure) -> Result<Picture, String> {
 
 fn lay_out(figure: &Figure) -> Result<Drawing, String> {
     let mut drawing = match &figure.body {
+        Body::Animation { .. } => Err("an animation is saved only as .png, and cannot be a frame".into()),
+        Body::Heatmap { grid, log } => heatmap::lay_out(figure, grid, *log),
+        _ if figure.colour_range.is_some() => Err("`.range(…)` is for a heatmap".into()),
         Body::Chart(series) => chart::lay_out(figure, series),
         Body::Bars { labels, samples } => bars::lay_out(figure, labels, samples),
         Body::Histogram { samples, bins } => histogram::lay_out(figure, samples, *bins),
-        Body::Heatmap { grid, log } => heatmap::lay_out(figure, grid, *log),
         Body::Shades(grid) => bitmap::lay_out(figure, bitmap::shade(grid)?),
         Body::Image(pixels) => bitmap::lay_out(figure, bitmap::adopt(pixels)?),
         Body::Failed(reason) => Err(reason.clone()),

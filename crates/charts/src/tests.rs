@@ -308,7 +308,7 @@ fn any_figure() -> impl Strategy<Value = Figure> {
         if matches!(body, Body::Heatmap { .. }) {
             (x.log, y.log) = (false, false);
         }
-        Figure { title, x, y, body }
+        Figure { colour_range: None, title, x, y, body }
     })
 }
 

@@ -4,6 +4,7 @@ use crate::device::{Device, DeviceView, Result, Work};
 use crate::{Context, LoadedKernel, Movement, RunMonitor, Unseen};
 use warpbook_model::command::{Command, Launch, StreamId, Submission, Wait};
 use warpbook_model::device::Check;
+use warpbook_model::device::Effect;
 use warpbook_model::footprint::{Footprint, Ranges};
 use warpbook_model::host_bug::Role;
 use warpbook_model::validation::{KernelNeeds, LaunchRefusal, Registers};
@@ -34,11 +35,31 @@ impl<D: DeviceView + ?Sized> Context<D> {
                     self.enter_launch_usage(launch, site);
                     self.find_footprint(launch, rehearsal);
                 }
+                self.report_work(|| match rehearsal.filter(|it| it.coverage == Coverage::Finished) {
+                    Some(&Rehearsal { ref footprint, busiest_thread_accesses, .. }) => {
+                        let changing = [&footprint.writes, &footprint.atomics, &footprint.signals];
+                        Effect::Computed {
+                            writes: changing.into_iter().flat_map(Ranges::iter).collect(),
+                            busiest_thread_accesses,
+                        }
+                    }
+                    None => Effect::Unknown,
+                });
             }
             Command::Record(event) => self.order.record(event, stream, site),
             Command::Await(event) => self.order.await_event(stream, event),
-            Command::Routine(ref routine) => self.track_routine(stream, site, routine),
+            Command::Routine(ref routine) => {
+                self.track_routine(stream, site, routine);
+                let writes = || routine.targets().map(|(start, bytes)| start.0..start.0 + bytes).collect();
+                self.report_work(|| Effect::Computed { writes: writes(), busiest_thread_accesses: 0 });
+            }
             _ => {}
+        }
+    }
+
+    pub(crate) fn report_work(&mut self, work: impl FnOnce() -> Effect) {
+        if self.check() == Check::On {
+            self.reporter.client.work(work());
         }
     }
 
@@ -78,6 +99,7 @@ impl<D: DeviceView + ?Sized> Context<D> {
 
     /// Enters a launch of a kernel whose code is not known.
     pub fn track_unknown_launch(&mut self, kernel: &str, stream: StreamId, site: Site) {
+        self.report_work(|| Effect::Unknown);
         self.lose_track(Unseen::Once);
         self.streams.launched(kernel, site, stream);
     }

@@ -48,6 +48,13 @@ impl<'a> RunMonitor<'a> {
     /// Takes the findings of the run, and gives its error.
     pub(crate) fn end(&mut self, Outcome { findings, error }: Outcome) -> Result<()> {
         self.reporter.hold(findings);
+        let totals = &mut self.reporter.totals;
+        (totals.launches, totals.time) = (totals.launches + 1, totals.time + self.started.elapsed());
+        // Launches that are each too short for a report of their own may add up to a long wait.
+        if self.reported.is_none() && totals.time >= QUIET_FOR.max(totals.reported_at + REPORT_EVERY) {
+            totals.reported_at = totals.time;
+            self.report(Progress { blocks_done: 0, blocks: 0 }, true);
+        }
         match (error, self.timeout) {
             (None, _) => Ok(()),
             (Some(SimulatorError::Cancelled), Some(cap)) if self.started.elapsed() > cap => {
@@ -67,7 +74,11 @@ impl<'a> RunMonitor<'a> {
 
     fn report(&mut self, Progress { blocks_done, blocks }: Progress, finished: bool) {
         let (kernel, seconds) = (self.title.clone(), self.started.elapsed().as_secs_f32());
-        self.reporter.client.progress(RunProgress { kernel, blocks_done, blocks, seconds, finished });
+        let (launches, total_seconds) =
+            (self.reporter.totals.launches, self.reporter.totals.time.as_secs_f32());
+        let progress =
+            RunProgress { kernel, blocks_done, blocks, seconds, finished, launches, total_seconds };
+        self.reporter.client.progress(progress);
     }
 }
 

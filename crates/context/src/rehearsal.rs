@@ -160,6 +160,11 @@ impl<D: DeviceView + ?Sized> Context<D> {
         None
     }
 
+    /// Has a bug be told again, though it has been told in this run.
+    pub fn forget_findings(&mut self) {
+        self.reporter.begin_run();
+    }
+
     /// Tells the client of the findings so far.
     pub fn report_findings(&mut self) {
         self.reporter

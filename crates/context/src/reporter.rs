@@ -1,6 +1,7 @@
 //! Tells the front end of findings and remarks, each at most once in a cell or a program.
 
-use warpbook_model::device::RunProgress;
+use std::time::Duration;
+use warpbook_model::device::{Effect, RunProgress};
 use warpbook_model::error::Remark;
 use warpbook_model::validation::Resources;
 use warpbook_model::{CompiledKernel, DeviceError, Finding, Place};
@@ -10,6 +11,7 @@ pub trait Client {
     fn finding(&mut self, finding: Finding);
     fn remark(&mut self, remark: Remark);
     fn progress(&mut self, progress: RunProgress);
+    fn work(&mut self, work: Effect);
     /// What a kernel prints on the simulator.
     fn print(&mut self, text: &[u8]);
     /// The launch that `--trace` has asked for, which only a program can do.
@@ -22,8 +24,18 @@ pub trait Client {
     fn is_interrupted(&self) -> bool;
 }
 
+/// What the simulator has done for a cell or a program.
+#[derive(Default)]
+pub struct RunTotals {
+    pub launches: u64,
+    pub time: Duration,
+    /// The time at which the client was last told.
+    pub reported_at: Duration,
+}
+
 pub struct Reporter {
     pub client: Box<dyn Client>,
+    pub totals: RunTotals,
     /// Kept until the launch's real run has ended, since that may see the same bugs more often.
     held: Vec<Finding>,
     sent: Vec<Finding>,
@@ -32,10 +44,11 @@ pub struct Reporter {
 
 impl Reporter {
     pub fn new(client: Box<dyn Client>) -> Self {
-        Self { client, held: Vec::new(), sent: Vec::new(), remarks: Vec::new() }
+        Self { client, totals: RunTotals::default(), held: Vec::new(), sent: Vec::new(), remarks: Vec::new() }
     }
 
     pub fn begin_run(&mut self) {
+        self.totals = RunTotals::default();
         self.sent.clear();
         self.remarks.clear();
     }

@@ -74,6 +74,19 @@ pub struct Ending {
     pub variables: Vec<String>,
 }
 
+/// What a check demands of the way in which an answer works. All but the last are about the present case.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Requirement {
+    /// The device has computed what is at these addresses.
+    DeviceResult(std::ops::Range<u64>),
+    /// The device has written at least this many bytes.
+    DeviceWrites(u64),
+    /// The busiest thread of each launch has made at most this many accesses, in sum.
+    Parallel(u64),
+    /// Whether the answer's code has this name in it.
+    Mention { name: String, is_wanted: bool },
+}
+
 /// What the check of an exercise asks.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Exercise {
@@ -85,6 +98,12 @@ pub enum Exercise {
     Differs(String),
     /// From now on a note fails the check too. Replies `Done`.
     ForbidNotes,
+    /// Starts a case that has points of its own. Replies `Done`.
+    BeginPart { name: String, points: u32 },
+    /// With the error or panic that ended it. Replies `Done`.
+    EndPart(Option<String>),
+    /// Replies `Objection`.
+    Require(Requirement),
     /// Replies `Seed`.
     Seed,
     /// Runs the answer as a whole program. Replies `Printed`.
@@ -97,6 +116,8 @@ pub enum Request {
     Begin { build: u32 },
     /// Replies `Done`.
     End(Ending),
+    /// The path is absolute.
+    Data(std::path::PathBuf, DataRequest),
     /// Replies `Connected`, to a device whose epoch is later than `after`.
     Connect { after: Epoch },
     /// Ends that life of the device. Replies `Done`.
@@ -150,8 +171,34 @@ pub enum Reply {
     Image(Image, Vec<Entry>),
     Cubin(ByteBuf),
     Seed(u64),
+    /// Why a requirement is not met, if it is not.
+    Objection(Option<String>),
+    /// The lines of a CSV file, each with its number and its fields.
+    Rows(Vec<(u64, Vec<String>)>),
+    Array(Array),
     Printed(String),
     File(FileReply),
     Answer(bool),
     Failed(Failure),
+}
+
+/// What a `.npy` file holds, in row-major order.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Array {
+    pub scalar: warpbook_model::Scalar,
+    pub shape: Vec<u64>,
+    #[serde(with = "serde_bytes")]
+    pub bytes: Vec<u8>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum DataRequest {
+    /// Replies `Rows`.
+    ReadCsv,
+    /// Replies `Array`.
+    ReadNpy,
+    /// Replies `Done`.
+    WriteCsv(Vec<Vec<String>>),
+    /// Replies `Done`.
+    WriteNpy(Array),
 }

@@ -16,6 +16,8 @@ use warpbook_model::{CompiledKernel, DataType, DeviceAddress, Dim3, Failure, Sit
 pub enum Request {
     /// Precedes a cell's first request, and renews the budget for rehearsals. No reply.
     BeginCell(Check),
+    /// Has a bug be told again, though it has been told in this cell. There is no reply.
+    ForgetFindings,
     /// Replies `Address`. The memory is uninitialised. Zero bytes give the null address.
     Allocate { bytes: u64, element: DataType, site: Site },
     /// The same, for pinned host memory.

@@ -25,7 +25,7 @@ pub trait Handler {
     fn execute(&mut self, code: &str, count: u32, client: Client) -> Result<(), Error>;
     /// The value of an expression that the client sent along with a cell. It shows nothing.
     fn evaluate(&mut self, expression: &str, count: u32) -> Result<Data, Error>;
-    fn is_complete(&self, code: &str) -> Completeness;
+    fn is_complete(&mut self, code: &str) -> Completeness;
     /// What could replace which part of the code.
     fn complete(&mut self, code: &str, cursor: usize) -> (Vec<String>, Range<usize>);
     /// The documentation of what is at the cursor.

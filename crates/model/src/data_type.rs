@@ -150,6 +150,10 @@ impl fmt::Display for DataType {
         match self {
             Self::Void => f.write_str("void"),
             Self::Scalar(scalar) => f.write_str(scalar.c_name()),
+            Self::Pointer { to, constant } if matches!(**to, Self::Array { .. }) => {
+                let (array, constant) = (to.to_string(), if *constant { "const " } else { "" });
+                write!(f, "{constant}{}", array.replacen('[', " (*)[", 1))
+            }
             Self::Pointer { to, constant: false } => write!(f, "{to}*"),
             Self::Pointer { to, .. } if matches!(**to, Self::Pointer { .. }) => write!(f, "{to} const*"),
             Self::Pointer { to, .. } => write!(f, "const {to}*"),

@@ -1,5 +1,6 @@
 //! A device, its settings, and what it reports.
 
+use crate::footprint::Ranges;
 use crate::{Dim3, Failure, Finding, Site};
 use serde::{Deserialize, Serialize};
 
@@ -103,6 +104,21 @@ pub struct RunProgress {
     pub blocks: u64,
     pub seconds: f32,
     pub finished: bool,
+    /// The launches of this cell or program that have ended.
+    pub launches: u64,
+    /// The time that the simulator has spent on those.
+    pub total_seconds: f32,
+}
+
+/// What a command did to device memory. It is reported under `:check on`, for the checks of exercises.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Effect {
+    /// A launch, or a routine of a library.
+    Computed { writes: Ranges, busiest_thread_accesses: u64 },
+    /// A launch that could not be rehearsed to its end.
+    Unknown,
+    /// A copy, or a fill if `from` is empty.
+    Moved { to: Ranges, from: Ranges },
 }
 
 /// The memory that unfinished work may have been writing when it was stopped.
@@ -139,6 +155,7 @@ pub enum Report {
     /// Something that the learner should know, and that is no bug.
     Note(String),
     Progress(RunProgress),
+    Effect(Effect),
     /// A launch was interrupted, or the GPU is being restarted.
     PartlyWritten(PartlyWritten),
     /// The worker is starting again, with the GPU's memory. `Restarted` or `Poisoned` follows.

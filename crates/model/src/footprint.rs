@@ -5,7 +5,7 @@ use crate::{DeviceAddress, SourceLine};
 use std::ops::Range;
 
 /// A set of addresses, as sorted ranges that neither overlap nor touch.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Ranges(Vec<Range<u64>>);
 
 impl Ranges {

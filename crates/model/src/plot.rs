@@ -119,16 +119,18 @@ pub struct Figure {
     pub title: String,
     pub x: Axis,
     pub y: Axis,
+    /// The values at the two ends of a heatmap's colours, if they are fixed.
+    pub colour_range: Option<[f64; 2]>,
     pub body: Body,
 }
 
 impl Figure {
     pub fn new(body: Body) -> Self {
-        Self { title: String::new(), x: Axis::default(), y: Axis::default(), body }
+        Self { title: String::new(), x: Axis::default(), y: Axis::default(), colour_range: None, body }
     }
 
     /// Makes the values of a figure that has been received readable.
-    pub fn open_files<E>(&mut self, open: impl Fn(&Path) -> Result<Contents, E>) -> Result<(), E> {
+    pub fn open_files<E>(&mut self, open: &dyn Fn(&Path) -> Result<Contents, E>) -> Result<(), E> {
         let all: Vec<&mut Values> = match &mut self.body {
             Body::Chart(series) => {
                 series.iter_mut().flat_map(|it| it.x.iter_mut().chain([&mut it.y])).collect()
@@ -137,6 +139,9 @@ impl Figure {
                 samples.iter_mut().map(|sample| &mut sample.values).collect()
             }
             Body::Heatmap { grid, .. } | Body::Shades(grid) => vec![&mut grid.values],
+            Body::Animation { frames, .. } => {
+                return frames.iter_mut().try_for_each(|frame| frame.open_files(open));
+            }
             Body::Image(_) | Body::Failed(_) => Vec::new(),
         };
         for values in all {
@@ -174,6 +179,11 @@ pub enum Body {
     /// Numbers as shades of grey, on a scale chosen from their range.
     Shades(Grid),
     Image(Bitmap),
+    Animation {
+        frames: Vec<Figure>,
+        /// For how long each is shown.
+        milliseconds: usize,
+    },
     /// Why the data could not be gathered. Drawing it gives this error.
     Failed(String),
 }

@@ -6,8 +6,9 @@ use std::fmt::Debug;
 use warpbook_ipc::cell::{Exercise, Reply, Request};
 use warpbook_model::{Failure, Mistake};
 
-fn is_close(got: Value, want: Value, tolerance: f64) -> bool {
-    let allowed = tolerance * want.to_f64().abs().max(1.0);
+/// A wanted value counts as at least `floor` in magnitude.
+fn is_close(got: Value, want: Value, tolerance: f64, floor: f64) -> bool {
+    let allowed = tolerance * want.to_f64().abs().max(floor);
     if let (Value::Integer(got), Value::Integer(want)) = (got, want) {
         return got.abs_diff(want) as f64 <= allowed;
     }
@@ -28,14 +29,16 @@ fn compare<'a>(
     lengths: [usize; 2],
     pair: &dyn Fn(usize) -> [Entry<'a>; 2],
     tolerance: f64,
+    floor: f64,
 ) -> Result<(), CudaError> {
     let [count, wanted] = lengths;
     let difference = if count == wanted {
         let mut wrong = (0..count)
             .map(|index| (index, pair(index)))
-            .filter(|(_, [got, want])| !is_close(got.0, want.0, tolerance));
+            .filter(|(_, [got, want])| !is_close(got.0, want.0, tolerance, floor));
         let Some((first, [(_, got), (_, want)])) = wrong.next() else { return Ok(()) };
-        let by = if tolerance > 0.0 { format!(" by more than {tolerance:e}") } else { String::new() };
+        let of = if floor == 0.0 { " of their size" } else { "" };
+        let by = if tolerance > 0.0 { format!(" by more than {tolerance:e}{of}") } else { String::new() };
         format!(
             "{} of {count} values differ{by}. The first is at index {first}: got {got:?}, wanted {want:?}",
             wrong.count() + 1
@@ -63,11 +66,33 @@ pub fn assert_close<G: Numbers + ?Sized, W: Numbers + ?Sized>(
     want: &W,
     tolerance: impl Number,
 ) -> Result<(), CudaError> {
+    compare_numbers(got, want, tolerance.to_f64(), 1.0)
+}
+
+/// Checks that each `|got - want|` is at most `tolerance * |want|`. Use it for values far below 1, such as
+/// probabilities, where [`assert_close`] would accept any other small number.
+#[track_caller]
+pub fn assert_close_relative<G: Numbers + ?Sized, W: Numbers + ?Sized>(
+    got: &G,
+    want: &W,
+    tolerance: impl Number,
+) -> Result<(), CudaError> {
+    compare_numbers(got, want, tolerance.to_f64(), 0.0)
+}
+
+#[track_caller]
+fn compare_numbers<G: Numbers + ?Sized, W: Numbers + ?Sized>(
+    got: &G,
+    want: &W,
+    tolerance: f64,
+    floor: f64,
+) -> Result<(), CudaError> {
     let (got, want) = (got.on_host()?, want.on_host()?);
     compare(
         [got.len(), want.len()],
         &|index| [value_at(&got, index), value_at(&want, index)],
-        tolerance.to_f64(),
+        tolerance,
+        floor,
     )
 }
 
@@ -76,7 +101,7 @@ mod tests {
     use super::*;
 
     fn is_close(got: impl Number, want: impl Number, tolerance: f64) -> bool {
-        super::is_close(got.value(), want.value(), tolerance)
+        super::is_close(got.value(), want.value(), tolerance, 1.0)
     }
 
     #[test]

@@ -9,6 +9,7 @@ mod argument;
 mod buffer;
 mod closeness;
 mod connection;
+pub mod data;
 mod device;
 mod device_copy;
 mod error;
@@ -37,7 +38,7 @@ mod variables;
 mod vectors;
 
 pub use buffer::DeviceBuffer;
-pub use closeness::assert_close;
+pub use closeness::{assert_close, assert_close_relative};
 pub use device::{Device, device, device_reset, free_memory, get_limit, set_limit, synchronize};
 pub use device_copy::DeviceCopy;
 pub use error::CudaError;

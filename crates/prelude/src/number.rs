@@ -38,6 +38,9 @@ pub trait Number: DeviceCopy + Copy + fmt::Debug {
 
     fn value(self) -> Value;
 
+    /// A float is rounded. An integer must hold the value exactly.
+    fn from_value(value: Value) -> Option<Self>;
+
     /// An integer over its whole range, or a float in [0, 1), from 64 random bits.
     fn from_random_bits(bits: u64) -> Self;
 
@@ -75,6 +78,13 @@ macro_rules! integers {
                 Value::Integer(self.to_i128())
             }
 
+            fn from_value(value: Value) -> Option<Self> {
+                match value {
+                    Value::Integer(whole) => whole.try_into().ok(),
+                    Value::Float(float) => Self::try_from(float as i128).ok().filter(|&it| it as f64 == float),
+                }
+            }
+
             fn from_random_bits(bits: u64) -> Self {
                 bits as Self
             }
@@ -92,6 +102,10 @@ macro_rules! floats {
 
             fn value(self) -> Value {
                 Value::Float(self.into())
+            }
+
+            fn from_value(value: Value) -> Option<Self> {
+                Some($from_f64(value.to_f64()))
             }
 
             fn from_random_bits(bits: u64) -> Self {

@@ -72,6 +72,14 @@ pub fn unwound() {
     tell_evcxr("EVCXR_PANIC_NOTIFICATION");
 }
 
+/// The message of the panic that [`catch_unwind`] has just caught.
+pub(crate) fn take_panic_message() -> String {
+    match LAST_PANIC.take() {
+        Some(Stop::Panic { message, .. }) => message,
+        _ => "it was unwound".into(),
+    }
+}
+
 /// Called when a top-level `?` ends the cell.
 #[track_caller]
 pub fn failed(error: std::fmt::Arguments<'_>) {

@@ -62,6 +62,8 @@ pub struct Rehearsal {
     pub coverage: Coverage,
     /// What the blocks that it ran have accessed.
     pub footprint: Footprint,
+    /// The most accesses of global and shared memory that one thread made. It is 0 if there was a budget.
+    pub busiest_thread_accesses: u64,
     memory: Memory,
 }
 
@@ -156,7 +158,12 @@ impl<'a> MemoryCopy<'a> {
         budget: Option<u64>,
         monitor: &mut dyn Monitor,
     ) -> Rehearsal {
-        let observers = ObserverSet { notes: true, footprint: true, ..ObserverSet::checks(true) };
+        let observers = ObserverSet {
+            notes: true,
+            footprint: true,
+            busiest: budget.is_none(),
+            ..ObserverSet::checks(true)
+        };
         let mut state = self.new_launch(monitor, observers, budget.unwrap_or(u64::MAX));
         state.charge(SETUP_COST + ALLOCATION_COST * self.memory.regions().len() as u64);
         let stop = match self.load(bound) {
@@ -173,6 +180,7 @@ impl<'a> MemoryCopy<'a> {
             None if skipped => (Coverage::Partial, None),
             stop => (Coverage::Finished, stop.map(Box::new)),
         };
+        let busiest_thread_accesses = state.observers.borrow().busiest.as_ref().map_or(0, |it| it.accesses());
         let (footprint, outcome) = (state.take_footprint().unwrap_or_default(), state.outcome(stop));
         Rehearsal {
             findings: outcome.findings,
@@ -180,6 +188,7 @@ impl<'a> MemoryCopy<'a> {
             instructions,
             coverage,
             footprint,
+            busiest_thread_accesses,
             memory: self.memory,
         }
     }

@@ -8,7 +8,7 @@ use warpbook_context::Client;
 use warpbook_explain::Language;
 use warpbook_ipc::link::Link;
 use warpbook_ipc::wire;
-use warpbook_model::device::{Report, RunProgress};
+use warpbook_model::device::{Effect, Report, RunProgress};
 use warpbook_model::error::Remark;
 use warpbook_model::validation::Resources;
 use warpbook_model::{CompiledKernel, Finding};
@@ -41,6 +41,10 @@ impl Client for KernelProcess {
 
     fn progress(&mut self, progress: RunProgress) {
         self.send(&Report::Progress(progress));
+    }
+
+    fn work(&mut self, work: Effect) {
+        self.send(&Report::Effect(work));
     }
 
     fn print(&mut self, text: &[u8]) {

@@ -70,6 +70,7 @@ impl Server {
                 Ok(())
             }
             Request::BeginCell(_)
+            | Request::ForgetFindings
             | Request::EndTrial
             | Request::CloseTimeline
             | Request::Free(_)
@@ -140,6 +141,10 @@ impl Server {
             return self.put_off.push(request);
         }
         let result = match request {
+            Request::ForgetFindings => {
+                self.context.forget_findings();
+                Ok(())
+            }
             Request::BeginCell(check) => {
                 self.link.stop_hurrying();
                 self.context.begin_run(check);

@@ -55,7 +55,7 @@ pub(crate) fn wider(
 }
 
 /// Operators, members and guesses that no longer fit their type. They are left out, since the learner
-/// cannot mend them before the type's new block is accepted, and a use of one is still an error.
+/// cannot fix them before the type's new block is accepted, and a use of one is still an error.
 fn stale(slice: &Slice<'_>, errors: &[&Diagnostic], block: u64) -> Vec<u64> {
     let others =
         slice.members.iter().filter(|member| member.block != block || slice.guessed.contains(&member.order));

@@ -185,6 +185,10 @@ impl<D: DeviceView + ?Sized> Context<D> {
             return;
         }
         self.review_movement(site, &movement);
+        if matches!(movement.user, User::Copy | User::Fill) {
+            let (to, from) = (&movement.to, &movement.from);
+            self.report_work(|| warpbook_model::device::Effect::Moved { to: to.clone(), from: from.clone() });
+        }
         // CUDA has finished with the host's own memory when the call returns.
         let allocated = |ranges: Ranges| {
             let start = ranges.iter().next().map(|range| DeviceAddress(range.start));

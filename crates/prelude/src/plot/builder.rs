@@ -1,7 +1,7 @@
 //! `Plot`: a figure being put together, and then shown or saved.
 
 use super::input::{Elements, invalid, side, strings};
-use crate::number::Integer;
+use crate::number::{Integer, Number};
 use crate::prebuilt::Sealed;
 use crate::show::{self, Shown};
 use crate::{CudaError, image};
@@ -23,7 +23,7 @@ impl Plot {
         Self(Sealed::new(Box::new(figure)))
     }
 
-    fn figure(self) -> Result<Figure, CudaError> {
+    pub(super) fn figure(self) -> Result<Figure, CudaError> {
         *self.0.into_inner()
     }
 
@@ -87,6 +87,23 @@ impl Plot {
         })
     }
 
+    /// Fixes the values at the two ends of a heatmap's colours, or of those of every frame of an animation.
+    pub fn range(self, low: impl Number, high: impl Number) -> Self {
+        self.with(|figure| figure.colour_range = Some([low.to_f64(), high.to_f64()]))
+    }
+
+    /// Shows each frame of an animation for so many milliseconds, and not for 100.
+    #[track_caller]
+    pub fn frame_ms(self, milliseconds: impl Integer) -> Self {
+        self.with_body(side(milliseconds, "time of a frame"), |body, given| {
+            let Body::Animation { milliseconds, .. } = body else {
+                return Err("`.frame_ms(…)` is for an animation");
+            };
+            *milliseconds = given;
+            Ok(())
+        })
+    }
+
     /// Gives a histogram this many bins, from its least value to its greatest.
     #[track_caller]
     pub fn bins(self, count: impl Integer) -> Self {
@@ -133,7 +150,7 @@ impl Plot {
     /// labels, or a histogram to a histogram. Its title and axes fill in what this plot has not set.
     #[track_caller]
     pub fn and(self, other: Plot) -> Self {
-        let Figure { title, x, y, body } = match other.figure() {
+        let Figure { title, x, y, body, .. } = match other.figure() {
             Ok(figure) => figure,
             Err(error) => return Self::of(self.figure().and(Err(error))),
         };

@@ -92,3 +92,9 @@ fn picture(
     let (width, height) = (side(width, "width")?, side(height, "height")?);
     pixels.read(|pixels| Pixel::picture(pixels, width, height))
 }
+
+/// Plays the plots one after another, again and again.
+pub fn animation(frames: impl AsRef<[Plot]>) -> Plot {
+    let frames = frames.as_ref().iter().cloned().map(Plot::figure).collect::<Result<_, _>>();
+    Plot::new(frames.map(|frames| Body::Animation { frames, milliseconds: 100 }))
+}

@@ -84,7 +84,9 @@ fn measure(workload: &Workload, n: usize) -> Vec<f64> {
 }
 
 fn speeds() {
-    println!("| kernel | PoCL | checks off | against PoCL | checks on | against PoCL |\n|---|--:|--:|--:|--:|--:|");
+    println!(
+        "| kernel | PoCL | checks off | against PoCL | checks on | against PoCL |\n|---|--:|--:|--:|--:|--:|"
+    );
     let mut logarithms = [0.0; 2];
     for (done, workload) in (1..).zip(&workloads::ALL) {
         let (peer, expected) = pocl::run(workload, SOURCE);
@@ -104,7 +106,9 @@ fn speeds() {
 }
 
 fn growth() {
-    println!("| kernel | time at ten times the work | checking's memory | at ten times the work |\n|---|--:|--:|--:|");
+    println!(
+        "| kernel | time at ten times the work | checking's memory | at ten times the work |\n|---|--:|--:|--:|"
+    );
     for workload in &workloads::ALL[..workloads::MAIN] {
         let [small, large] = [workload.n, workload.larger_n].map(|n| measure(workload, n));
         let [less, more] = [small[1], large[1]].map(|bytes| bytes / f64::from(1 << 20));

@@ -27,7 +27,8 @@ pub fn run(workload: &Workload, source: &str) -> (f64, Vec<f32>) {
     const ANY_DEVICE: usize = 0xFFFF_FFFF;
     const READ_WRITE: usize = 1;
     // SAFETY: the loader's initialisers are sound.
-    let cl = OpenCl(unsafe { Library::new("libOpenCL.so.1") }.expect("Debian's pocl-opencl-icd is installed"));
+    let cl =
+        OpenCl(unsafe { Library::new("libOpenCL.so.1") }.expect("Debian's pocl-opencl-icd is installed"));
     let (mut platform, mut device, n) = (0usize, 0usize, workload.n);
     cl.check("clGetPlatformIDs", &[1, &raw mut platform as usize]);
     cl.check("clGetDeviceIDs", &[platform, ANY_DEVICE, 1, &raw mut device as usize]);

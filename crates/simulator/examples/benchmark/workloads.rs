@@ -12,8 +12,14 @@ pub struct Workload {
     pub words: usize,
 }
 
-const LINE: Workload =
-    Workload { kernel: "", is_square: false, n: 1 << 22, larger_n: 10 << 22, most_blocks: usize::MAX, words: 1 };
+const LINE: Workload = Workload {
+    kernel: "",
+    is_square: false,
+    n: 1 << 22,
+    larger_n: 10 << 22,
+    most_blocks: usize::MAX,
+    words: 1,
+};
 const SQUARE: Workload = Workload { is_square: true, n: 2048, larger_n: 6480, ..LINE };
 const PRODUCT: Workload = Workload { n: 512, larger_n: 1104, ..SQUARE };
 
@@ -58,6 +64,10 @@ impl Workload {
         };
         let wrong = ours.iter().zip(theirs).filter(|&(&a, &b)| !is_same(a, b)).count();
         let allowed = if matches!(self.kernel, "mandelbrot" | "rays") { ours.len() / 50 } else { 0 };
-        assert!(wrong <= allowed && theirs.iter().any(|value| value.to_bits() != 0), "{}: {wrong} wrong", self.kernel);
+        assert!(
+            wrong <= allowed && theirs.iter().any(|value| value.to_bits() != 0),
+            "{}: {wrong} wrong",
+            self.kernel
+        );
     }
 }

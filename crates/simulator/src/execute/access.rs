@@ -93,7 +93,8 @@ impl Running<'_, '_, '_, '_> {
             Backing::Global(index) => !self.executor.regions[index].storage.written.is_whole(),
             _ => backing == Backing::Local,
         };
-        self.executor.announces_accesses || self.executor.is_screened && (has_marks() || self.warp.is_watched())
+        self.executor.announces_accesses
+            || self.executor.is_screened && (has_marks() || self.warp.is_watched())
     }
 
     #[inline(always)]

@@ -112,46 +112,52 @@ impl Running<'_, '_, '_, '_> {
     #[inline(always)]
     fn update_each(&mut self, op: &Atomic) -> Step {
         let access = &op.access;
-        self.for_each_array(access, Action::Atomic, #[inline(always)] |this, located| {
-            if located.backing == Backing::Local {
-                return this.report_local_atomic(access, located.mask);
-            }
-            if let (Backing::Global(index), Some(_)) = (located.backing, &this.executor.speculation) {
-                this.hold_atomic(index, op, located)?;
-                return this.announce_atomic(op, located, 0);
-            }
-            if this.executor.is_screened {
-                this.screen_shared(access, located, Action::Atomic)?;
-            }
-            let bytes = located.backing.open(this.executor, this.block, this.warp);
-            let is_global = located.backing != Backing::Shared;
-            let (mut old, mut changed) = ([0; WARP], 0);
-            if op.update == Update::Add && access.bytes == 4 && !op.element.is_float() {
-                let operands = this.registers.get(access.data[0]);
-                changed = located.mask & Row::select(|lane| operands[lane] != 0);
-                for lane in lanes(located.mask) {
-                    old[lane] =
-                        modify(bytes, located.offset(lane), 4, |old| old + u64::from(operands[lane])).0;
+        self.for_each_array(
+            access,
+            Action::Atomic,
+            #[inline(always)]
+            |this, located| {
+                if located.backing == Backing::Local {
+                    return this.report_local_atomic(access, located.mask);
                 }
-            } else {
-                for lane in lanes(located.mask) {
-                    let (operand, replacement) =
-                        (this.atomic_operand(op, lane), this.registers.lane(op.replacement, lane));
-                    let change = |old| updated(op.update, op.element, is_global, old, operand, replacement);
-                    let (value, differs) = modify(bytes, located.offset(lane), access.bytes, change);
-                    (old[lane], changed) = (value, changed | u32::from(differs) << lane);
+                if let (Backing::Global(index), Some(_)) = (located.backing, &this.executor.speculation) {
+                    this.hold_atomic(index, op, located)?;
+                    return this.announce_atomic(op, located, 0);
                 }
-            }
-            this.announce_atomic(op, located, changed)?;
-            this.executor.changes += u64::from(changed != 0);
-            if op.to.words > 0 {
-                lanes(located.mask).for_each(|lane| this.registers.set_lane(op.to, lane, old[lane]));
-                this.warp.polling.has_read = true;
-                if changed == 0 {
-                    this.poll(located, Row(old.map(|old| old as u32)));
+                if this.executor.is_screened {
+                    this.screen_shared(access, located, Action::Atomic)?;
                 }
-            }
-            Ok(())
-        })
+                let bytes = located.backing.open(this.executor, this.block, this.warp);
+                let is_global = located.backing != Backing::Shared;
+                let (mut old, mut changed) = ([0; WARP], 0);
+                if op.update == Update::Add && access.bytes == 4 && !op.element.is_float() {
+                    let operands = this.registers.get(access.data[0]);
+                    changed = located.mask & Row::select(|lane| operands[lane] != 0);
+                    for lane in lanes(located.mask) {
+                        old[lane] =
+                            modify(bytes, located.offset(lane), 4, |old| old + u64::from(operands[lane])).0;
+                    }
+                } else {
+                    for lane in lanes(located.mask) {
+                        let (operand, replacement) =
+                            (this.atomic_operand(op, lane), this.registers.lane(op.replacement, lane));
+                        let change =
+                            |old| updated(op.update, op.element, is_global, old, operand, replacement);
+                        let (value, differs) = modify(bytes, located.offset(lane), access.bytes, change);
+                        (old[lane], changed) = (value, changed | u32::from(differs) << lane);
+                    }
+                }
+                this.announce_atomic(op, located, changed)?;
+                this.executor.changes += u64::from(changed != 0);
+                if op.to.words > 0 {
+                    lanes(located.mask).for_each(|lane| this.registers.set_lane(op.to, lane, old[lane]));
+                    this.warp.polling.has_read = true;
+                    if changed == 0 {
+                        this.poll(located, Row(old.map(|old| old as u32)));
+                    }
+                }
+                Ok(())
+            },
+        )
     }
 }

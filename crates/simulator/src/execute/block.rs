@@ -99,8 +99,9 @@ impl Block {
             #[inline(always)]
             || {
                 for warp in self.warps[*next..].iter_mut().filter(|warp| warp.live != 0) {
-                    *has_run |=
-                        executor.run_warp(&mut self.state, warp).inspect_err(|_| *next = warp.index as usize)?;
+                    *has_run |= executor
+                        .run_warp(&mut self.state, warp)
+                        .inspect_err(|_| *next = warp.index as usize)?;
                 }
                 Ok(())
             },

@@ -60,7 +60,9 @@ impl Regular {
         match (bytes.words(), self.is_uniform) {
             (None, false) => Row(bytemuck::cast([bytes.get::<[u32; HALF]>(low), bytes.get(high)])),
             (None, true) => halves([bytes.get(low + 4 * word), bytes.get(high + 4 * word)]),
-            (Some(words), true) => halves([words[low / 4 + word].load(Relaxed), words[high / 4 + word].load(Relaxed)]),
+            (Some(words), true) => {
+                halves([words[low / 4 + word].load(Relaxed), words[high / 4 + word].load(Relaxed)])
+            }
             (Some(words), false) => {
                 let words = [&words[low / 4..][..HALF], &words[high / 4..][..HALF]];
                 Row::from_fn(|lane| words[lane / HALF][lane % HALF].load(Relaxed))
@@ -120,7 +122,9 @@ impl Running<'_, '_, '_, '_> {
 
     #[inline(always)]
     fn regular(&mut self, access: &Access, action: Action) -> Option<(Backing, Regular)> {
-        let is_simple = access.bytes >= 4 && access.order == Order::Weak && !(action == Action::Write && access.is_asynchronous);
+        let is_simple = access.bytes >= 4
+            && access.order == Order::Weak
+            && !(action == Action::Write && access.is_asynchronous);
         if !is_simple || self.executor.announces_accesses || self.warp.is_watched() {
             return None;
         }
@@ -145,7 +149,8 @@ impl Running<'_, '_, '_, '_> {
         let offsets = [addresses[0].wrapping_sub(start), addresses[1].wrapping_sub(start)];
         let is_aligned = (addresses[0] | addresses[1]) & u64::from(access.bytes - 1) == 0;
         let places = [origin.wrapping_add(offsets[0]) as usize, origin.wrapping_add(offsets[1]) as usize];
-        (is_aligned && offsets[0].max(offsets[1]) <= last).then_some((backing, Regular { places, mask, is_uniform }))
+        (is_aligned && offsets[0].max(offsets[1]) <= last)
+            .then_some((backing, Regular { places, mask, is_uniform }))
     }
 
     /// Returns whether it was a regular load, and has been done.

@@ -147,7 +147,8 @@ impl<'g, 's, 'm> Executor<'g, 's, 'm> {
     /// Tries the quickest ways to run a grid first. Each that fails leaves memory as it was.
     async fn run_all(&mut self, blocks: u64) -> Step {
         let (grid, before, mut next) = (self.grid, self.launch.instructions.get(), 0);
-        let may_speculate = grid.kernel.is_self_contained && !grid.request.cooperative && self.launch.view.is_none();
+        let may_speculate =
+            grid.kernel.is_self_contained && !grid.request.cooperative && self.launch.view.is_none();
         let sharing = SHARING_COST * grid.memory().regions().len() as u64;
         // Loops are left out, as nothing tells how often they run.
         let guess = blocks.saturating_mul((grid.thread_indices.len() * grid.function.ops.len()) as u64);

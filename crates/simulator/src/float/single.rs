@@ -27,7 +27,11 @@ pub fn flush(value: f32) -> f32 {
 /// Rounds, and gives zero where the result would be below the normal numbers even with a finer step.
 #[inline(always)]
 pub fn narrow_and_flush(value: f64) -> f32 {
-    if ((2.0 * value) as f32).abs() < 2.0 * f32::MIN_POSITIVE { 0f32.copysign(value as f32) } else { value as f32 }
+    if ((2.0 * value) as f32).abs() < 2.0 * f32::MIN_POSITIVE {
+        0f32.copysign(value as f32)
+    } else {
+        value as f32
+    }
 }
 
 /// `a * b + c`, rounded towards minus infinity.
@@ -39,7 +43,8 @@ pub fn multiply_add_down(a: f32, b: f32, c: f32) -> f32 {
     let error = (product - (sum - (sum - product))) + (c - (sum - product));
     let nearest = sum as f32;
     let is_above = (f64::from(nearest) > sum) | (f64::from(nearest) == sum) & (error < 0.0);
-    let below = if nearest > 0.0 { nearest.to_bits() - 1 } else { (nearest.to_bits() | 1 << 31).wrapping_add(1) };
+    let below =
+        if nearest > 0.0 { nearest.to_bits() - 1 } else { (nearest.to_bits() | 1 << 31).wrapping_add(1) };
     if is_above { f32::from_bits(below) } else { nearest }
 }
 
@@ -76,7 +81,8 @@ pub fn exp2(x: f32) -> f64 {
 
 #[inline(always)]
 pub fn log2(x: f32) -> f64 {
-    const ODD: [f64; 10] = [1.0, 1. / 3., 0.2, 1. / 7., 1. / 9., 1. / 11., 1. / 13., 1. / 15., 1. / 17., 1. / 19.];
+    const ODD: [f64; 10] =
+        [1.0, 1. / 3., 0.2, 1. / 7., 1. / 9., 1. / 11., 1. / 13., 1. / 15., 1. / 17., 1. / 19.];
     let wide = f64::from(x);
     let exponent = ((wide * SQRT_2).to_bits() >> 52) as i32 - 1023;
     let near_one = f64::from_bits(wide.to_bits().wrapping_sub((exponent as u64) << 52));
@@ -105,15 +111,26 @@ mod tests {
 
     /// Floats of every size and both signs.
     fn samples() -> impl Iterator<Item = f32> {
-        (0..u32::MAX).step_by(40_009).map(f32::from_bits).chain([0.0, -0.0, 1.0, f32::INFINITY, -f32::INFINITY])
+        (0..u32::MAX).step_by(40_009).map(f32::from_bits).chain([
+            0.0,
+            -0.0,
+            1.0,
+            f32::INFINITY,
+            -f32::INFINITY,
+        ])
     }
 
     #[test]
     fn each_function_rounds_as_the_exact_one_does() {
-        let same = |ours: f64, exact: f64| (ours as f32).to_bits() == (exact as f32).to_bits() || ours.is_nan() && exact.is_nan();
+        let same = |ours: f64, exact: f64| {
+            (ours as f32).to_bits() == (exact as f32).to_bits() || ours.is_nan() && exact.is_nan()
+        };
         for (x, wide) in samples().map(|x| (x, f64::from(x))) {
             assert!(same(exp2(x), libm::exp2(wide)) && same(log2(x), libm::log2(wide)), "{x}");
-            assert!(x.abs() > 1e9 || same(sine(x, 0.0), libm::sin(wide)) && same(sine(x, 1.0), libm::cos(wide)), "{x}");
+            assert!(
+                x.abs() > 1e9 || same(sine(x, 0.0), libm::sin(wide)) && same(sine(x, 1.0), libm::cos(wide)),
+                "{x}"
+            );
             for (b, c) in [(1.1, -x), (-1.0, x), (3e-30, 7.0), (x, 0.0)] {
                 let exact = Format::Single.multiply_add(wide, b.into(), c.into(), Rounding::Down);
                 let exact = f32::from_bits(Format::Single.narrow(exact, Rounding::Down) as u32);

@@ -144,5 +144,3 @@ lane! {
     i64, 2, |low, high| u64::join(low, high) as i64, |value| (value as u64).split();
     f64, 2, |low, high| f64::from_bits(u64::join(low, high)), |value| value.to_bits().split();
 }
-
-

@@ -2,7 +2,7 @@
 //!
 //! Only a `-G` build can prove it. The optimiser may run a division before the test that guards it and throw the
 //! result away, so in its code a zero divisor shows nothing. A division in a library's header is not the learner's
-//! to mend, and is not reported either.
+//! to fix, and is not reported either.
 
 use super::Observer;
 use crate::code::{Division, Op};

@@ -7,6 +7,7 @@
 mod async_copies;
 mod barriers;
 mod breakpoint;
+mod busiest;
 mod counts;
 mod division;
 mod footprint;
@@ -165,6 +166,7 @@ observers! {
     async_copies: async_copies::AsyncCopies,
     notes: notes::Notes,
     footprint: footprint::Footprints,
+    busiest: busiest::BusiestThread,
     counts: counts::Counter,
     sampler: crate::sampling::Forwarder,
     follower: crate::follow::Forwarder,

@@ -65,7 +65,8 @@ fn allocated(slot: &mut Option<Bytes>, len: usize) -> Step<&Bytes> {
 fn is_uniform(accessed: &impl Accessed, size: u32) -> bool {
     let (mut first, mut count, mut differs) = (None, 0, false);
     accessed.for_each_run(size, |run| {
-        (count, differs) = (count + 1, differs | (run.lanes > 1 || *first.get_or_insert(run.offset) != run.offset))
+        (count, differs) =
+            (count + 1, differs | (run.lanes > 1 || *first.get_or_insert(run.offset) != run.offset))
     });
     count > 1 && !differs
 }
@@ -90,8 +91,14 @@ impl Speculation {
         let mut all = self.claims.lock().unwrap_or_else(PoisonError::into_inner);
         let claims = all.entry(address).or_insert_with(|| Arc::new(Claims::new(bytes))).clone();
         self.footprints.resize_with(self.footprints.len().max(index + 1), || None);
-        self.footprints[index] =
-            Some(Footprint { address, bytes, claims, bitmaps: Default::default(), totals: None, screen: RegionScreen::default() });
+        self.footprints[index] = Some(Footprint {
+            address,
+            bytes,
+            claims,
+            bitmaps: Default::default(),
+            totals: None,
+            screen: RegionScreen::default(),
+        });
     }
 
     /// Notes an access that is about to happen, by a warp of a block that has passed so many barriers.
@@ -114,7 +121,11 @@ impl Speculation {
         // An atomic is held back, and `are_independent` sees that nothing else has touched its word.
         let mut screened = match (&mut self.screen, touch) {
             (None, _) | (_, Touch::Sum | Touch::Held) => None,
-            (Some(screen), Touch::Read) if screen.takes_for_input(region_screen, || is_uniform(accessed, size)) => None,
+            (Some(screen), Touch::Read)
+                if screen.takes_for_input(region_screen, || is_uniform(accessed, size)) =>
+            {
+                None
+            }
             (Some(screen), _) => {
                 let action = if touch == Touch::Read { Action::Read } else { Action::Write };
                 Some((screen.visit(action, barriers_passed, warp)?, screen))

@@ -31,7 +31,13 @@ pub struct Log {
 impl Log {
     /// For one of so many threads.
     pub fn new(threads: usize) -> Self {
-        Self { chunks: Vec::new(), most_chunks: (MOST_CHUNKS / threads).max(1), pages: 0, file: None, filed: 0 }
+        Self {
+            chunks: Vec::new(),
+            most_chunks: (MOST_CHUNKS / threads).max(1),
+            pages: 0,
+            file: None,
+            filed: 0,
+        }
     }
 
     fn move_to_file(&mut self) -> io::Result<()> {

@@ -98,7 +98,8 @@ impl Plan<'_> {
         let mut executor = Executor::new(&grid, &mut launch);
         (executor.is_screened, executor.announces_accesses) = (is_screened, announces_accesses);
         let screen = is_screened.then(|| screen::Screen::new(grid.kernel.written_roots.is_some()));
-        executor.speculation = Some(Box::new(Speculation::new(self.claims.clone(), screen, self.environment.threads)));
+        executor.speculation =
+            Some(Box::new(Speculation::new(self.claims.clone(), screen, self.environment.threads)));
         while !self.is_abandoned.load(Relaxed) {
             let first = self.next.fetch_add(self.batch, Relaxed);
             let batch = first..self.end.min(first + self.batch);

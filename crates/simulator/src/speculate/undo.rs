@@ -31,7 +31,11 @@ impl<T: Copy + PartialEq, Mixed> Contents<T, Mixed> {
         let page = &all[start..all.len().min(start + WORDS)];
         let (first, (groups, rest)) = (load(&page[0]), page.as_chunks::<32>());
         let is_same = |group: &[A]| group.iter().all(|word| load(word) == first);
-        if groups.iter().all(|group| is_same(group)) && is_same(rest) { Self::Filled(first) } else { Self::Mixed(keep(page)) }
+        if groups.iter().all(|group| is_same(group)) && is_same(rest) {
+            Self::Filled(first)
+        } else {
+            Self::Mixed(keep(page))
+        }
     }
 }
 
@@ -70,8 +74,9 @@ impl Undo {
             let (storage, load) = (&region.storage, |mark: &AtomicU8| mark.load(Relaxed));
             let marks = (storage.written.marks())
                 .map(|marks| Contents::of(marks, start / 4, load, |page| page.iter().map(load).collect()));
-            let words = (storage.bytes.words())
-                .map(|words| Contents::of(words, start / 4, |word| word.load(Relaxed), |page| self.log.push(page)));
+            let words = (storage.bytes.words()).map(|words| {
+                Contents::of(words, start / 4, |word| word.load(Relaxed), |page| self.log.push(page))
+            });
             self.pages.extend(words.map(|words| Page { address: region.address, start, words, marks }));
             claim.store(SAVED, Release);
         }

@@ -2,6 +2,7 @@
 
 use crate::harness::{Bench, render, shape};
 use crate::kernel;
+use warpbook_model::{FindingKind::Barrier, Severity};
 
 /// Runs both builds, which must have no finding, and expects `out[0]`.
 fn check(blocks: u32, threads: u32, preamble: &str, body: &str, want: u32) {
@@ -9,7 +10,12 @@ fn check(blocks: u32, threads: u32, preamble: &str, body: &str, want: u32) {
     for program in [&builds.optimised, &builds.debug] {
         let mut bench = Bench::new(shape(blocks, threads), &[3; 256], 1024);
         bench.cooperative = body.contains("this_grid");
-        let outcome = bench.launch(program, true);
+        let mut outcome = bench.launch(program, true);
+        // Going round a barrier, with no `return` to show that it is meant, may get a note.
+        let may_get_note = body.contains("__syncthreads") && !body.contains("return");
+        outcome
+            .findings
+            .retain(|it| !(may_get_note && it.kind() == Barrier && it.severity() == Severity::Note));
         assert_eq!(
             (render(&outcome.findings), outcome.error, bench.output()[0]),
             (String::new(), None, want),

@@ -66,14 +66,30 @@ impl Step {
             11 => thread.wrapping_mul(0x9E37_79B1) >> 26,
             _ => 0,
         };
-        let takes_part = [true, thread < 8, thread == threads - 1, thread % 2 == 0][self.guard as usize];
-        if takes_part { self.shift + within + if self.is_shared() { 0 } else { block * threads } } else { ABSENT }
+        let takes_part =
+            [true, thread < 8, thread == threads - 1, thread.is_multiple_of(2)][self.guard as usize];
+        if takes_part {
+            self.shift + within + if self.is_shared() { 0 } else { block * threads }
+        } else {
+            ABSENT
+        }
     }
 }
 
 fn step() -> impl Strategy<Value = Step> {
     use Kind::*;
-    let kinds = vec![Barrier, Barrier, Barrier, SharedRead, SharedWrite, SharedAtomic, SharedReadOfFour, Read, Write, Atomic];
+    let kinds = vec![
+        Barrier,
+        Barrier,
+        Barrier,
+        SharedRead,
+        SharedWrite,
+        SharedAtomic,
+        SharedReadOfFour,
+        Read,
+        Write,
+        Atomic,
+    ];
     let (shifts, guards) = (vec![0, 0, 0, 0, 0, 0, 1, 5, 32], vec![0, 0, 0, 0, 1, 2, 3]);
     (prop::sample::select(kinds), 0..13u32, prop::sample::select(shifts), prop::sample::select(guards))
         .prop_map(|(kind, pattern, shift, guard)| Step { kind, pattern, shift, guard })
@@ -98,10 +114,12 @@ fn reference(steps: &[Step], blocks: u32, threads: u32) -> (bool, bool) {
                 reads_unset |= step.is_shared() && !is_store && !set.contains(&word);
                 set.extend(is_store.then_some(word));
                 let earlier = history.entry(word).or_default();
-                has_race |= earlier.iter().any(|&(their_block, their_interval, other, stored, was_atomic)| {
-                    let is_ordered = their_block == block && (their_interval < interval || other == thread);
-                    !is_ordered && (is_store || stored || is_atomic != was_atomic)
-                });
+                has_race |=
+                    earlier.iter().any(|&(their_block, their_interval, other, stored, was_atomic)| {
+                        let is_ordered =
+                            their_block == block && (their_interval < interval || other == thread);
+                        !is_ordered && (is_store || stored || is_atomic != was_atomic)
+                    });
                 earlier.push((block, interval, thread, is_store, is_atomic));
             }
         }
@@ -116,31 +134,50 @@ fn the_quick_checks_agree_with_the_exact_ones_and_with_a_plain_reference() {
     let mut runner = TestRunner::new_with_rng(config, TestRng::deterministic_rng(RngAlgorithm::ChaCha));
     let sizes = (prop::sample::select(vec![1, 3, 40]), prop::sample::select(vec![32, 48, 128]), 1..3usize);
     let tally = std::cell::RefCell::new([0; 2]);
-    let result = runner.run(&(prop::collection::vec(step(), 1..7), sizes, 0..5), |(random, (blocks, threads, cores), start)| {
-        // Most kernels first set the shared memory that they will use.
-        let fill = (0..4).map(|part| Step { kind: Kind::SharedWrite, pattern: 0, shift: part * threads, guard: 0 });
-        let barrier = Step { kind: Kind::Barrier, pattern: 0, shift: 0, guard: 0 };
-        let steps: Vec<Step> = fill.chain([barrier]).filter(|_| start > 0).chain(random).collect();
-        let mut input = vec![steps.len() as u32];
-        for step in &steps {
-            input.push(step.kind as u32);
-            input.extend((0..blocks * threads).map(|it| step.index(it / threads, it % threads, threads)));
-        }
-        let words = (2 * blocks * threads + SHARED_WORDS) as usize;
-        let new_bench = || Bench::with(Config { threads: cores, ..Config::default() }, shape(blocks, threads), &input, words);
-        let (mut quick, mut exact) = (new_bench(), new_bench());
-        let outcome = quick.launch(&program, true);
-        let status = exact.with_machine(&program, ObserverSet::checks(true), |mut machine| machine.run(Until::End));
-        prop_assert_eq!(&status, &Status::Ended(outcome.clone(), None));
-        prop_assert_eq!(quick.output(), exact.output());
+    let result = runner.run(
+        &(prop::collection::vec(step(), 1..7), sizes, 0..5),
+        |(random, (blocks, threads, cores), start)| {
+            // Most kernels first set the shared memory that they will use.
+            let fill = (0..4).map(|part| Step {
+                kind: Kind::SharedWrite,
+                pattern: 0,
+                shift: part * threads,
+                guard: 0,
+            });
+            let barrier = Step { kind: Kind::Barrier, pattern: 0, shift: 0, guard: 0 };
+            let steps: Vec<Step> = fill.chain([barrier]).filter(|_| start > 0).chain(random).collect();
+            let mut input = vec![steps.len() as u32];
+            for step in &steps {
+                input.push(step.kind as u32);
+                input.extend((0..blocks * threads).map(|it| step.index(it / threads, it % threads, threads)));
+            }
+            let words = (2 * blocks * threads + SHARED_WORDS) as usize;
+            let new_bench = || {
+                Bench::with(
+                    Config { threads: cores, ..Config::default() },
+                    shape(blocks, threads),
+                    &input,
+                    words,
+                )
+            };
+            let (mut quick, mut exact) = (new_bench(), new_bench());
+            let outcome = quick.launch(&program, true);
+            let status = exact
+                .with_machine(&program, ObserverSet::checks(true), |mut machine| machine.run(Until::End));
+            prop_assert_eq!(&status, &Status::Ended(outcome.clone(), None));
+            prop_assert_eq!(quick.output(), exact.output());
 
-        let (has_race, reads_unset) = reference(&steps, blocks, threads);
-        let has = |kind| outcome.findings.iter().any(|finding| finding.kind() == kind);
-        prop_assert_eq!(has(Race), has_race, "{}", render(&outcome.findings));
-        prop_assert!(has_race || has(Uninitialized) == reads_unset, "{}", render(&outcome.findings));
-        tally.borrow_mut()[usize::from(has_race)] += 1;
-        Ok(())
-    });
+            let (has_race, reads_unset) = reference(&steps, blocks, threads);
+            let has = |kind| outcome.findings.iter().any(|finding| finding.kind() == kind);
+            prop_assert_eq!(has(Race), has_race, "{}", render(&outcome.findings));
+            prop_assert!(has_race || has(Uninitialized) == reads_unset, "{}", render(&outcome.findings));
+            tally.borrow_mut()[usize::from(has_race)] += 1;
+            Ok(())
+        },
+    );
     result.unwrap();
-    assert!(tally.into_inner().iter().all(|&kernels| kernels > 300), "too few racy kernels, or too few correct ones");
+    assert!(
+        tally.into_inner().iter().all(|&kernels| kernels > 300),
+        "too few racy kernels, or too few correct ones"
+    );
 }

@@ -36,9 +36,13 @@ fn vectorised(name: &str) -> Option<LaneLoop> {
         "cvt.rn.f32.u32" => vector!(|a: u32| -> f32 { a as f32 }),
         "cvt.rn.f32.u16" => vector!(|a: u32| -> f32 { (a as u16).into() }),
         "cvt.rn.f64.s32" => vector!(|a: i32| -> f64 { a.into() }),
-        "cvt.rzi.s32.f32" => vector!(|a: f32| -> u32 { saturated(a.trunc(), i32::MIN.into(), i32::MAX.into()) }),
+        "cvt.rzi.s32.f32" => {
+            vector!(|a: f32| -> u32 { saturated(a.trunc(), i32::MIN.into(), i32::MAX.into()) })
+        }
         "cvt.rzi.u32.f32" => vector!(|a: f32| -> u32 { saturated(a.trunc(), 0.0, u32::MAX.into()) }),
-        "cvt.rni.s32.f32" => vector!(|a: f32| -> u32 { saturated(a.round_ties_even(), i32::MIN.into(), i32::MAX.into()) }),
+        "cvt.rni.s32.f32" => {
+            vector!(|a: f32| -> u32 { saturated(a.round_ties_even(), i32::MIN.into(), i32::MAX.into()) })
+        }
         "cvt.rni.f32.f32" => vector!(|a: f32| -> f32 { a.round_ties_even() }),
         "cvt.rmi.f32.f32" => vector!(|a: f32| -> f32 { a.floor() }),
         "cvt.rzi.f32.f32" => vector!(|a: f32| -> f32 { a.trunc() }),

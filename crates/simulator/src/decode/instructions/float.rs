@@ -100,7 +100,10 @@ fn vectorised_by_name(name: &str) -> Option<LaneLoop> {
     macro_rules! approximate {
         (|$a:ident| $wide:expr) => {
             match name.contains(".ftz") {
-                true => vector!(|$a: f32| -> f32 { let $a = flush($a); narrow_and_flush($wide) }),
+                true => vector!(|$a: f32| -> f32 {
+                    let $a = flush($a);
+                    narrow_and_flush($wide)
+                }),
                 false => vector!(|$a: f32| -> f32 { $wide as f32 }),
             }
         };
@@ -115,7 +118,9 @@ fn vectorised_by_name(name: &str) -> Option<LaneLoop> {
         "sqrt.approx.ftz" => vector!(|a: f32| -> f32 { flush(a).sqrt() }),
         "add.ftz" => vector!(|a: f32, b: f32| -> f32 { flush(flush(a) + flush(b)) }),
         "sub.ftz" => vector!(|a: f32, b: f32| -> f32 { flush(flush(a) - flush(b)) }),
-        "mul.ftz" => vector!(|a: f32, b: f32| -> f32 { narrow_and_flush(f64::from(flush(a)) * f64::from(flush(b))) }),
+        "mul.ftz" => {
+            vector!(|a: f32, b: f32| -> f32 { narrow_and_flush(f64::from(flush(a)) * f64::from(flush(b))) })
+        }
         "fma.rm" => vector!(|a: f32, b: f32, c: f32| -> f32 { single::multiply_add_down(a, b, c) }),
         _ => return None,
     })

@@ -5,7 +5,7 @@ use crate::code::{Division, Op};
 use crate::decode::builder::Builder;
 use crate::decode::operands::{B32, number, ones, saturate};
 use crate::decode::{Lowered, UNSUPPORTED};
-use crate::lanes::{Halves, LaneLoop, all, Value, vector};
+use crate::lanes::{Halves, LaneLoop, Value, all, vector};
 use warpbook_ptx::Type;
 
 fn add_wide() -> LaneLoop {

@@ -130,7 +130,12 @@ impl Running<'_, '_, '_, '_> {
 
     /// Called once the lanes of `mask` have their values. A word that nothing has written still holds garbage.
     #[inline(always)]
-    pub fn screen_shared_load(&mut self, access: &Access, accessed: &impl Deferrable, mask: LaneMask) -> Step {
+    pub fn screen_shared_load(
+        &mut self,
+        access: &Access,
+        accessed: &impl Deferrable,
+        mask: LaneMask,
+    ) -> Step {
         let mut garbage = 0;
         for &reg in &access.data[..access.words()] {
             let row = self.registers.get(reg);

@@ -86,7 +86,8 @@ impl SharedTags {
     fn enter_deferred<T: Deferrable>(&mut self, visit: Visit) -> bool {
         let (mut list, mut has_doubt) = (std::mem::take(T::list(self)), false);
         for &(ref accessed, first_thread, size) in &list {
-            has_doubt |= enter(&mut self.lines, Visit { action: Action::Read, first_thread, ..visit }, accessed, size);
+            has_doubt |=
+                enter(&mut self.lines, Visit { action: Action::Read, first_thread, ..visit }, accessed, size);
         }
         list.clear();
         *T::list(self) = list;

@@ -16,7 +16,8 @@ pub const FOREVER: u32 = u32::MAX >> INTERVAL_SHIFT;
 /// The tags of a line that a block has not accessed yet, from the cells that other blocks have.
 #[inline(always)]
 pub fn of_other_blocks(read: u32, written: u32) -> Row {
-    let (read, written, base) = (Row::of_mask(read | written), Row::of_mask(written), FOREVER << INTERVAL_SHIFT);
+    let (read, written, base) =
+        (Row::of_mask(read | written), Row::of_mask(written), FOREVER << INTERVAL_SHIFT);
     Row::from_fn(|cell| read[cell] & (base | SEVERAL) | written[cell] & WRITTEN)
 }
 
@@ -37,7 +38,8 @@ impl Visit {
     #[inline(always)]
     pub fn enter(self, tags: &mut Row, run: Run, part: LinePart) -> bool {
         let (now, oldest) = (self.interval << INTERVAL_SHIFT, self.initialised_since << INTERVAL_SHIFT);
-        let (first, wide) = (now + self.first_thread + run.first_lane, run.size.trailing_zeros() - self.shift);
+        let (first, wide) =
+            (now + self.first_thread + run.first_lane, run.size.trailing_zeros() - self.shift);
         let own = |cell: usize| first.wrapping_add(part.lead.wrapping_add(cell as u32) >> wide);
         if part.cells.is_power_of_two() {
             let cell = first_lane(part.cells);

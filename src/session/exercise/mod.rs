@@ -3,17 +3,23 @@
 //! The verdict is the outcome of the check's cell, and never something that was printed. A failure is an error,
 //! and a pass has nothing on standard error and no value, which is how nbgrader tells them apart.
 
+mod requirements;
+mod verdict;
+
+pub use verdict::PartMark;
+
 use super::Session;
 use crate::explain::{FINDING_MIME_TYPE, Source, html, shows_bug};
-use crate::output::{CHECK_FAILED, CellError, Frontend, MACHINE_FAULT, Output, Stream, Typed};
+use crate::output::{CellError, Frontend, MACHINE_FAULT, Output, Stream, Typed};
 use crate::syntax::{self, ExerciseLine};
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
+use verdict::{Case, not_yet};
 use warpbook_compiler::Defined;
 use warpbook_ipc::cell::{Exercise, Reply};
 use warpbook_model::Failure;
-use warpbook_model::device::Check;
+use warpbook_model::device::{Check, Effect};
 
 /// Opens the block that a check runs in. Its imports hide whatever the learner has given the same names.
 const SCOPE: &str = "use ::warpbook::*; use ::std::prelude::rust_2024::*; \
@@ -24,6 +30,8 @@ struct Answer {
     source: Rc<Source>,
     /// What is known to be wrong with it, from the run of its own cell.
     fault: Option<&'static str>,
+    /// Whether the front end has shown other text for its cell since.
+    is_edited: bool,
     /// The CUDA that it defined.
     definitions: BTreeMap<String, Defined>,
 }
@@ -31,19 +39,23 @@ struct Answer {
 /// The check that is running.
 struct RunningCheck {
     answer: Rc<Source>,
-    case: Option<String>,
-    objection: Option<String>,
-    /// How the results of the latest failed `assert_close` differ.
-    difference: Option<String>,
+    case: Case,
+    /// The name and points of the part that is being tried.
+    part: Option<(String, u32)>,
     seeds_given: u64,
 }
+
+/// The first line of the first finding that counts against an answer.
+type FirstFinding = Rc<RefCell<Option<String>>>;
 
 #[derive(Default)]
 pub struct Exercises {
     pub seed: u64,
     answers: HashMap<String, Answer>,
     running: Option<RunningCheck>,
-    has_finding: Rc<Cell<bool>>,
+    /// Of the latest cell, if that was a check.
+    pub parts: Vec<PartMark>,
+    finding: FirstFinding,
     /// Whether the running check counts a note as a finding.
     pub forbids_notes: Rc<Cell<bool>>,
 }
@@ -51,7 +63,7 @@ pub struct Exercises {
 struct ExerciseFrontend {
     frontend: Box<dyn Frontend>,
     is_check: bool,
-    has_finding: Rc<Cell<bool>>,
+    finding: FirstFinding,
     forbids_notes: Rc<Cell<bool>>,
 }
 
@@ -61,7 +73,8 @@ impl Frontend for ExerciseFrontend {
             && let finding @ Some(_) = bundle.0.get(FINDING_MIME_TYPE)
             && (shows_bug(finding) || self.forbids_notes.get())
         {
-            self.has_finding.set(true);
+            let text = bundle.0.get("text/plain").and_then(|text| text.as_str()?.lines().next());
+            self.finding.borrow_mut().get_or_insert_with(|| text.unwrap_or_default().into());
         }
         self.frontend.emit(match output {
             Output::Text(_, text) if self.is_check => Output::Text(Stream::Stdout, text),
@@ -78,34 +91,35 @@ impl Frontend for ExerciseFrontend {
 
 impl Exercises {
     /// Notes the findings of the cell that is about to run, if it is an answer or a check.
-    pub fn watch(&self, cell: &str, frontend: Box<dyn Frontend>) -> Box<dyn Frontend> {
+    pub fn watch(&mut self, cell: &str, frontend: Box<dyn Frontend>) -> Box<dyn Frontend> {
+        self.parts.clear();
         self.forbids_notes.set(false);
         let Some(line) = ExerciseLine::of(cell) else { return frontend };
-        self.has_finding.set(false);
+        self.finding.take();
         let is_check = matches!(line, ExerciseLine::Grade(_));
         Box::new(ExerciseFrontend {
             frontend,
             is_check,
-            has_finding: self.has_finding.clone(),
+            finding: self.finding.clone(),
             forbids_notes: self.forbids_notes.clone(),
         })
     }
-}
 
-fn not_yet(id: &str, case: Option<&str>, reason: &str, details: &str) -> CellError {
-    let place = case.map_or(String::new(), |case| format!(" with {case}"));
-    let heading = format!("`{id}` fails its check{place}.");
-    let body = if details.is_empty() { reason } else { details };
-    CellError {
-        name: CHECK_FAILED.into(),
-        value: format!("{heading} {reason}"),
-        traceback: format!("\x1b[1;31mNot yet:\x1b[0m {heading}\n{body}"),
+    pub fn note_work(&mut self, work: Effect) {
+        if let Some(running) = &mut self.running {
+            running.case.work.note(work);
+        }
     }
-}
 
-/// A verdict says only how a result differs.
-fn from_difference<'a>(error: &'a str, difference: Option<&str>) -> &'a str {
-    &error[difference.and_then(|difference| error.find(difference)).unwrap_or(0)..]
+    /// Takes note of a cell's text as the front end has it now, which comes with a request for help.
+    pub fn note_draft(&mut self, text: &str) {
+        let text = syntax::normalise(text);
+        if let Some(ExerciseLine::Answer(id)) = ExerciseLine::of(&text)
+            && let Some(answer) = self.answers.get_mut(id)
+        {
+            answer.is_edited = text.trim() != answer.source.text.trim();
+        }
+    }
 }
 
 fn launches(check: &str, kernel: &str) -> bool {
@@ -141,14 +155,18 @@ impl Session {
         let result = self.run_cell();
         self.serve_device();
         let fault = match &result {
-            Err(_) => Some("Your answer's cell ended in an error. Mend that, and run it again."),
-            Ok(()) if self.exercises.has_finding.get() => {
-                Some("Your answer's cell came with a finding. Mend that, and run it again.")
+            Err(_) => Some("Your answer's cell ended in an error. Fix that, and run it again."),
+            Ok(()) if self.exercises.finding.borrow().is_some() => {
+                Some("Your answer's cell came with a finding. Fix that, and run it again.")
             }
             Ok(()) => None,
         };
-        let answer =
-            Answer { source: self.cell.clone(), fault, definitions: self.definitions_since(&earlier) };
+        let answer = Answer {
+            source: self.cell.clone(),
+            fault,
+            is_edited: false,
+            definitions: self.definitions_since(&earlier),
+        };
         self.exercises.answers.insert(id.into(), answer);
         result
     }
@@ -171,12 +189,14 @@ impl Session {
     }
 
     fn grade(&mut self, id: &str) -> Result<(), CellError> {
+        if self.exercises.answers.get(id).is_some_and(|answer| answer.is_edited) {
+            self.output.note("You have edited your answer since it ran, so this checks the earlier text. Run the answer's cell again.");
+        }
         let answer = self.checkable_answer(id).map_err(|reason| not_yet(id, None, &reason, ""))?;
         self.exercises.running = Some(RunningCheck {
             answer: answer.source.clone(),
-            case: None,
-            objection: None,
-            difference: None,
+            case: Case::default(),
+            part: None,
             seeds_given: 0,
         });
         let earlier = self.definitions();
@@ -189,40 +209,31 @@ impl Session {
         {
             *defined = later.get(name).copied().unwrap_or(*defined);
         }
-        let (case, objection, difference) = self
-            .exercises
-            .running
-            .take()
-            .map(|it| (it.case, it.objection, it.difference))
-            .unwrap_or_default();
-        let failed = |reason: &str, details: &str| Err(not_yet(id, case.as_deref(), reason, details));
-        match (result, objection) {
-            (Err(error), _) if matches!(error.name.as_str(), "Interrupted" | MACHINE_FAULT) => Err(error),
-            (Err(error), _) if self.exercises.has_finding.get() && error.name.starts_with("cuda") => {
-                failed(&error.value, "The finding above says where and why.")
+        let case = self.exercises.running.take().map(|it| it.case).unwrap_or_default();
+        let error = match result {
+            Err(error) if matches!(error.name.as_str(), "Interrupted" | MACHINE_FAULT) => return Err(error),
+            other => other.err(),
+        };
+        let finding = self.exercises.finding.take();
+        // An error that nothing else explains is shown with its lines.
+        let details = match &error {
+            Some(error) if error.name == "RustCompileError" => format!(
+                "The check cannot use your answer. Keep the names and types that the starter had.\n{}",
+                error.traceback
+            ),
+            Some(error) if finding.is_none() && case.objection.is_none() && case.difference.is_none() => {
+                error.traceback.clone()
             }
-            (Err(_), Some(objection)) => failed(&objection, ""),
-            (Err(error), _) if error.name == "RustCompileError" => {
-                let advice =
-                    "The check cannot use your answer. Keep the names and types that the starter had.";
-                failed(&error.value, &format!("{advice}\n{}", error.traceback))
-            }
-            (Err(error), _) => {
-                let difference = difference.as_deref();
-                failed(
-                    from_difference(&error.value, difference),
-                    from_difference(&error.traceback, difference),
-                )
-            }
-            (Ok(()), _) if self.exercises.has_finding.get() => {
-                failed("The results are right, but only by luck: a finding shows a bug.", "")
-            }
-            (Ok(()), _) => {
-                self.output
-                    .emit(Output::Display(html::success(&format!("`{id}` passes its check. Well done."))));
-                Ok(())
-            }
+            _ => String::new(),
+        };
+        if let Some(reason) = case.reason(finding, error.as_ref().map(|error| &*error.value)) {
+            // What a check demands outside its parts is a condition for all of them.
+            self.exercises.parts.clear();
+            return Err(not_yet(id, case.name.as_deref(), &reason, &details));
         }
+        verdict::of_parts(id, &self.exercises.parts).map_or(Ok(()), Err)?;
+        self.output.emit(Output::Display(html::success(&format!("`{id}` passes its check. Well done."))));
+        Ok(())
     }
 
     fn run_check(&mut self, answer: &Answer, earlier: &BTreeMap<String, Defined>) -> Result<(), CellError> {
@@ -244,6 +255,8 @@ impl Session {
     }
 
     pub(super) fn serve_check(&mut self, request: Exercise) -> Result<Reply, Failure> {
+        self.serve_device();
+        let has_finding = self.exercises.finding.borrow().is_some();
         let running = self.exercises.running.as_mut().ok_or_else(|| {
             Failure::invalid_value(
                 "`exercise::` works only in a check, a cell whose first line is `:grade ID`",
@@ -251,10 +264,34 @@ impl Session {
         })?;
         match request {
             // The case to name is the first that went wrong.
-            Exercise::Case(_) if self.exercises.has_finding.get() => {}
-            Exercise::Case(name) => (running.case, running.objection) = (Some(name), None),
-            Exercise::Object(message) => running.objection = Some(message),
-            Exercise::Differs(difference) => running.difference = Some(difference),
+            Exercise::Case(_) if has_finding => running.case.work = Default::default(),
+            Exercise::Case(name) => running.case = Case { name: Some(name), ..Case::default() },
+            Exercise::Object(message) => running.case.objection = Some(message),
+            Exercise::Differs(difference) => running.case.difference = Some(difference),
+            Exercise::Require(requirement) => {
+                return Ok(Reply::Objection(running.case.work.objection(requirement, &running.answer.text)));
+            }
+            Exercise::BeginPart { .. } if running.part.is_some() => {
+                return Err(Failure::invalid_value("one `exercise::part` cannot be inside another"));
+            }
+            Exercise::BeginPart { .. } if has_finding => {
+                return Err(Failure::invalid_value("there is a finding"));
+            }
+            Exercise::BeginPart { name, points } => {
+                (running.part, running.case) = (Some((name, points)), Case::default())
+            }
+            Exercise::EndPart(error) => {
+                let ((name, max_points), case) =
+                    (running.part.take().unwrap_or_default(), std::mem::take(&mut running.case));
+                let message = case.reason(self.exercises.finding.take(), error.as_deref()).map(|reason| {
+                    match &case.name {
+                        Some(case) => format!("It fails with {case}. {reason}"),
+                        None => reason,
+                    }
+                });
+                let points = if message.is_none() { max_points } else { 0 };
+                self.exercises.parts.push(PartMark { name, points, max_points, message });
+            }
             Exercise::ForbidNotes => self.exercises.forbids_notes.set(true),
             Exercise::Seed => {
                 running.seeds_given += 1;
@@ -264,7 +301,7 @@ impl Session {
                 let answer = running.answer.clone();
                 let printed = self.try_program(&answer, &input);
                 if let Some(running) = &mut self.exercises.running {
-                    running.objection = printed.as_ref().err().map(|failure| failure.message.clone());
+                    running.case.objection = printed.as_ref().err().map(|failure| failure.message.clone());
                 }
                 return printed.map(Reply::Printed);
             }
