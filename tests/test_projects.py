@@ -43,7 +43,7 @@ def test_make_rebuilds_when_a_header_changes(project):
     assert "last 49" in run_in(project, "make")
     assert "nvcc" not in run_in(project, "make")
     (project / "size.h").write_text("#define SIZE 8\n#define THREADS 9\n")
-    printed = run_in(project, "make", succeeds=False)
+    printed = run_in(project, "make")
     assert "nvcc -MMD" in printed and "main.cu" in printed and "x[8]" in printed
 
 

@@ -29,8 +29,8 @@ pub const LAUNCHERS: [(&str, &str); 5] = [
 
 const PROFILERS: [&str; 3] = ["nvprof", "ncu", "nsys"];
 
-/// The source with which CMake finds out about a compiler, from the steps that it prints.
-const CMAKE_PROBE: &str = "CMakeCUDACompilerId.cu";
+/// The inputs with which CMake finds out about a compiler, from the steps that it prints.
+const CMAKE_PROBES: [&str; 2] = ["CMakeCUDACompilerId.cu", "__cmake_determine_cuda"];
 
 pub fn launch(tool: &str, note: &str, words: &[String]) -> Result<ExitCode> {
     eprintln!("{note}");
@@ -89,7 +89,7 @@ pub fn builder(toolkit: &Toolkit) -> Result<ProgramBuilder<'_>> {
 pub fn run(words: &[String]) -> Result<ExitCode> {
     let toolkit = toolkit()?;
     let (builder, invocation) = (builder(&toolkit)?, Invocation::parse(words).map_err(anyhow::Error::msg)?);
-    let is_probe = |input: &super::Input| input.path().ends_with(CMAKE_PROBE);
+    let is_probe = |input: &super::Input| CMAKE_PROBES.iter().any(|probe| input.path().ends_with(probe));
     if invocation.goal == Goal::Other || invocation.inputs.iter().all(is_probe) {
         return hand_to_nvcc(&builder, &invocation);
     }

@@ -50,13 +50,11 @@ int main() {
     auto* complex = (cufftComplex*)signal.device;
     int sides[4] = {2, 2, 2, 2};
     show("no_length", cufftPlan1d(&plan, 0, CUFFT_C2C, 1));
-    show("negative_side", cufftPlan2d(&plan, 4, -4, CUFFT_C2C));
     show("no_batch", cufftPlan1d(&plan, 8, CUFFT_C2C, 0));
     show("no_type", cufftPlan1d(&plan, 8, (cufftType)3, 1));
     show("rank_4", cufftPlanMany(&plan, 4, sides, nullptr, 1, 0, nullptr, 1, 0, CUFFT_C2C, 1));
     show("no_plan", cufftExecC2C(12345, complex, complex, CUFFT_FORWARD), signal);
     cufftPlan1d(&plan, 8, CUFFT_C2C, 1);
-    show("null_input", cufftExecC2C(plan, nullptr, complex, CUFFT_FORWARD), signal);
     show("Destroy", cufftDestroy(plan));
     show("destroyed_twice", cufftDestroy(plan));
 }

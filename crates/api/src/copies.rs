@@ -220,8 +220,9 @@ impl Fill {
         Self::bytes(to, value, Extent { width, height, depth: 1 })
     }
 
-    pub fn given_value(&self) -> i32 {
-        self.value as i32
+    /// The value that a fill of single bytes was given.
+    pub fn given_byte(&self) -> Option<i32> {
+        (self.element_bytes == 1).then_some(self.value as i32)
     }
 
     pub fn movement(&self) -> Movement {

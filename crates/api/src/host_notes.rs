@@ -51,8 +51,8 @@ impl Program {
         }
     }
 
-    pub fn check_fill(&self, value: i32) {
-        if !is_byte_pattern(value) {
+    pub fn check_fill(&self, byte: Option<i32>) {
+        if let Some(value) = byte.filter(|&value| !is_byte_pattern(value)) {
             self.report_if_checking(
                 HostBug::FillValue { value: f64::from(value).to_bits(), element: None },
                 None,

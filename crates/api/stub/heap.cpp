@@ -34,7 +34,7 @@ void forget(void* start) {
 bool is_still_there(const HostAllocation& allocation) {
     size_t header = 0;
     iovec to = {&header, sizeof header}, from = {(size_t*)allocation.start - 1, sizeof header};
-    return has_header(allocation.start) && syscall(SYS_process_vm_readv, getpid(), &to, 1, &from, 1, 0) > 0 &&
+    return has_header(allocation.start) && syscall(SYS_process_vm_readv, getpid(), &to, 1L, &from, 1L, 0L) > 0 &&
            (header & SIZE_BITS) == allocation.header;
 }
 

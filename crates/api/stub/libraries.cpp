@@ -14,7 +14,7 @@ cublasStatus_t cublasGetProperty(libraryPropertyType part, int* value) {
 }
 
 #define EACH_STATUS(entry)                                                                                   \
-    entry(SUCCESS, "success") entry(NOT_INITIALIZED, "the handle was not created")                           \
+    entry(SUCCESS, "success") entry(NOT_INITIALIZED, "the library was not initialized")                      \
     entry(ALLOC_FAILED, "an allocation failed") entry(INVALID_VALUE, "an argument has an invalid value")     \
     entry(ARCH_MISMATCH, "the device lacks a feature") entry(MAPPING_ERROR, "a copy failed")                 \
     entry(EXECUTION_FAILED, "the work failed on the device") entry(INTERNAL_ERROR, "an internal error")      \

@@ -77,7 +77,8 @@ impl BlasCall<'_> {
     fn times_vector(&mut self, scalars: [Address; 2], a: Operand, x: Strided, y: Strided) -> Result<Routine> {
         // With an empty matrix, y is not even scaled.
         let [_, rows, columns] = a.axes.map(|axis| if a.elements() == 0 { 0 } else { axis.len });
-        let (x, y) = (self.stepping_vector("x", x, columns)?, self.stepping_vector("y", y, rows)?);
+        // cuBLAS documents an `incx` of 0 as invalid here, and accepts it.
+        let (x, y) = (self.vector("x", x, columns), self.stepping_vector("y", y, rows)?);
         let scalars = self.scalars(scalars)?;
         Ok(self.product(scalars, [a, x, y]))
     }

@@ -55,7 +55,7 @@ impl Follower {
     }
 
     pub(super) fn follow_fill(&mut self, fill: Fill, given: Option<Stream>) {
-        self.program.check_fill(fill.given_value());
+        self.program.check_fill(fill.given_byte());
         self.track_movement(given, fill.movement());
         self.wrote(given, fill.to.range(fill.extent));
         if fill.holds_up_host(given.is_none(), self.context.allocations()) {

@@ -101,7 +101,7 @@ impl Runtime {
 
     /// A fill with no stream is a synchronous one.
     pub fn fill(&mut self, fill: Fill, given: Option<Stream>) -> Result<()> {
-        self.program.check_fill(fill.given_value());
+        self.program.check_fill(fill.given_byte());
         let stream = self.stream(given.unwrap_or(Stream::NULL))?;
         if !self.capture(stream, NodeWork::Fill(fill))? {
             self.run_fill(stream, &fill)?;

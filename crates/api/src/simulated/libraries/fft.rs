@@ -66,7 +66,7 @@ impl Layout {
         given: [(Pointer<i32>, i32, i32); 2],
     ) -> Result<(Vec<i32>, Option<[Self; 2]>)> {
         if !(1..=3).contains(&rank) {
-            return Err(refusal(INVALID_SIZE, "rank", rank, ArgumentRule::Among("rank from 1 to 3".into())));
+            return Err(refusal(INVALID_VALUE, "rank", rank, ArgumentRule::Among("rank from 1 to 3".into())));
         }
         let take = |from| runtime.channel().take_all(from, rank as u64);
         let layout = |(embedding, step, distance): (_, i32, i32)| -> Result<Self> {
