@@ -119,6 +119,7 @@ def test_closures_and_borrows_work_and_end_with_their_cell(kernel):
     kernel.run(code)
     assert kernel.value("(got, whole.len())") == "(7, 3)"
     assert "end with their cell" in kernel.fail("add(1)").error
+    assert kernel.value("let step = 3; let next = |x| x + step; next(2)") == "5"
 
 
 def test_a_value_that_cannot_be_shown(kernel):

@@ -16,7 +16,7 @@ int main() {
     cudaMalloc(&x, 4 * SIZE);
     square<<<1, THREADS>>>(x);
     cudaMemcpy(&last, x + SIZE - 1, 4, cudaMemcpyDeviceToHost);
-    printf("last %d\\n", last);
+    printf("last %d, %s\\n", last, cudaGetErrorString(cudaGetLastError()));
 }
 """
 
@@ -64,7 +64,7 @@ def test_a_cudarc_project_runs_unchanged_and_is_told_of_its_bug(tmp_path):
     shutil.copytree(ROOT / "tests/programs/cudarc", tmp_path, dirs_exist_ok=True)
     assert "[0.0, 2.0, 4.0, 6.0, 8.0]" in run_in(tmp_path, "cargo", "run", "--quiet", "--offline", "5")
     told = run_in(tmp_path, "cargo", "run", "--quiet", "--offline", "6", succeeds=False)
-    assert "x[5]" in told and "x[i] *= 2" in told, told
+    assert "x[5]" in told and "x[i] *= 2" in told and "an illegal memory access" in told, told
 
 
 def test_fields_that_cuda_13_removed_work_with_a_warning(kernel):
@@ -115,7 +115,7 @@ def test_a_missing_header_gets_advice(kernel, header, words):
 def test_cd_moves_files_shell_commands_and_includes(kernel, project):
     kernel.run(f"%cd {project}")
     assert kernel.run("!cat size.h").stdout.startswith("#define SIZE 8")
-    assert kernel.run(f"%%cuda\n{MAIN}").stdout == "last 49\n"
+    assert kernel.run(f"%%cuda\n{MAIN}").stdout == "last 49, no error\n"
     assert kernel.value('std::fs::exists("main.cu")?') == "true"
     assert "absent" in kernel.fail("%cd absent").error
     kernel.run(f"%cd {kernel.cwd}")

@@ -70,6 +70,7 @@ pub fn run(Arguments { command: words }: Arguments) -> Result<()> {
         .envs([
             ("CUDACXX", tools.command("nvcc")),
             ("CXX", tools.command("g++")),
+            ("CUDAHOSTCXX", tools.command("g++")),
             ("WARPBOOK_CUDA", toolkit.root().into()),
         ])
         .env("WARPBOOK_DEVICE", if target.is_simulator { "sim" } else { "gpu" })

@@ -158,6 +158,15 @@ pub fn rust_error(
     let mut reports: Vec<_> =
         errors.map(|error| compile_report(error, cell, rust, sources, variables)).collect();
     reports.dedup_by_key(|report| report.to_text());
+    // The compiler guesses what a malformed line meant, and then finds errors in its guess.
+    let line = |report: &Report| report.excerpts.first().map(|(span, _)| span.line_text().to_owned());
+    let malformed: Vec<_> = reports
+        .iter()
+        .filter(|it| it.title.starts_with("expected ") && it.label == "error")
+        .filter_map(line)
+        .collect();
+    reports
+        .retain(|report| report.label == "error" || !line(report).is_some_and(|it| malformed.contains(&it)));
     Report::all_into_error(&reports, "RustCompileError")
 }
 

@@ -60,8 +60,7 @@ pub fn confirmed(mut finding: Finding, sources: &Sources) -> Option<Finding> {
     let is_ruled_out = match &finding.bug {
         Bug::SignedOverflow { .. } => UNSIGNED.is_match(&line(finding.locations.first())),
         Bug::Host(HostBug::ShortDownload(size)) => !explains(size, &line(finding.locations.first())),
-        // With no line of an allocation, the size is that of an array's type.
-        &Bug::Host(HostBug::PastHostAllocation { role, .. }) if finding.locations.len() == 1 => {
+        &Bug::Host(HostBug::PastHostAllocation { role, is_array: true, .. }) => {
             names_a_part(role, &line(finding.locations.first()))
         }
         _ => false,

@@ -1,7 +1,7 @@
 //! What a `compare` shows: bars or a roofline, and then a table. Where nothing was measured, estimates are compared.
 
 use super::bench::{NO_GPU_TIME, estimated_rate, percent, time};
-use super::inspection::{caveats, constant_loads, sampling};
+use super::inspection::{caveats, constant_loads, sampling_of_all};
 use super::page::{Entry, Page, Tone};
 use super::peak::Peak;
 use crate::output::Bundle;
@@ -50,7 +50,7 @@ pub fn comparison_bundles(comparison: &Comparison) -> Result<Vec<Bundle>, String
             &mut page,
             &Vec::from_iter(results.iter().filter(|it| !it.measurement.kernels.is_empty()).cloned()),
         );
-        results.iter().for_each(|result| sampling(&mut page, &result.measurement));
+        sampling_of_all(&mut page, results.iter().map(|result| &*result.measurement));
         page.paragraph(Tone::Quiet, NO_GPU_TIME);
     } else {
         time_table(&mut page, results, &times);

@@ -255,6 +255,23 @@ pub fn sampling(page: &mut Page, measurement: &Measurement) {
     }
 }
 
+/// As [`sampling`], in one sentence for all that were only scaled up.
+pub fn sampling_of_all<'a>(page: &mut Page, measurements: impl Iterator<Item = &'a Measurement>) {
+    let mut is_scaled = false;
+    for measurement in measurements {
+        match measurement.kernels.iter().any(|launches| launches.cut_short) {
+            true => sampling(page, measurement),
+            false => is_scaled |= measurement.kernels.iter().any(|it| it.blocks_run != it.blocks),
+        }
+    }
+    if is_scaled {
+        page.paragraph(
+            Tone::Quiet,
+            "Large launches were sampled: some of their blocks ran, and the counts are scaled up from those.",
+        );
+    }
+}
+
 pub fn caveats(measurement: &Measurement) -> Vec<String> {
     let unmodelled = measurement
         .names

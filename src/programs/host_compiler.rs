@@ -54,7 +54,7 @@ pub fn run(words: &[String]) -> Result<ExitCode> {
         compiler.arg("-idirafter").arg(folder);
     }
     if all.iter().any(|word| library_name(word).is_some())
-        && !all.iter().any(|word| NO_PROGRAM.contains(&&**word))
+        && !all.iter().any(|word| NO_PROGRAM.contains(&&**word) || nvcc::is_cmake_probe(Path::new(word)))
     {
         return link(&nvcc::builder(&toolkit)?, &all, compiler);
     }

@@ -30,7 +30,9 @@ pub const LAUNCHERS: [(&str, &str); 5] = [
 const PROFILERS: [&str; 3] = ["nvprof", "ncu", "nsys"];
 
 /// The inputs with which CMake finds out about a compiler, from the steps that it prints.
-const CMAKE_PROBES: [&str; 2] = ["CMakeCUDACompilerId.cu", "__cmake_determine_cuda"];
+pub fn is_cmake_probe(file: &Path) -> bool {
+    file.file_stem().is_some_and(|name| name == "CMakeCUDACompilerId" || name == "__cmake_determine_cuda")
+}
 
 pub fn launch(tool: &str, note: &str, words: &[String]) -> Result<ExitCode> {
     eprintln!("{note}");
@@ -89,7 +91,7 @@ pub fn builder(toolkit: &Toolkit) -> Result<ProgramBuilder<'_>> {
 pub fn run(words: &[String]) -> Result<ExitCode> {
     let toolkit = toolkit()?;
     let (builder, invocation) = (builder(&toolkit)?, Invocation::parse(words).map_err(anyhow::Error::msg)?);
-    let is_probe = |input: &super::Input| CMAKE_PROBES.iter().any(|probe| input.path().ends_with(probe));
+    let is_probe = |input: &super::Input| is_cmake_probe(input.path());
     if invocation.goal == Goal::Other || invocation.inputs.iter().all(is_probe) {
         return hand_to_nvcc(&builder, &invocation);
     }

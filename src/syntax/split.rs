@@ -202,7 +202,9 @@ fn edit_lets(text: &str, tokens: &[Token], variables: &[String], locals: &[Strin
         };
         let pattern = &statement[..outermost(statement).find(ends_pattern).unwrap_or(statement.len())];
         let is_among = |names: &[String], token: &Token| names.iter().any(|name| name == token.text(text));
-        if pattern.iter().any(|token| is_among(locals, token)) {
+        let is_closure =
+            matches!(&statement[pattern.len()..], [equals, bar, ..] if equals.is('=') && bar.is('|'));
+        if is_closure || pattern.iter().any(|token| is_among(locals, token)) {
             // Hidden from evcxr, the variables end with the cell.
             edits.extend([Edit::replace(start..start, "warpbook::__local!("), Edit::replace(end..end, ")")]);
         } else if pattern.iter().any(|token| matches!(token.kind, Kind::Open('[') | Kind::Punct('&' | '|'))) {

@@ -67,7 +67,8 @@ impl Program {
             Location::host(self.diagnostics.site(&Frames::from([frame])), HostLabel::Allocated(size));
         // A negative size has a finding of its own.
         if (bytes as i64) > 0 {
-            let bug = HostBug::PastHostAllocation { role, bytes, offset: size - room, size };
+            let bug =
+                HostBug::PastHostAllocation { is_array: frame == 0, role, bytes, offset: size - room, size };
             self.report_if_checking(bug, (frame != 0).then_some(allocated));
         }
     }

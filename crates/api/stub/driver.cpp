@@ -189,6 +189,13 @@ int find_entry(const char* name, void** entry) {
 
 extern "C" {
 
+// NVIDIA's runtime asks for this when `error_text` loads it, and gives its texts without it.
+CUresult cuGetExportTable(const void**, const CUuuid*) {
+    Dl_info caller;
+    if (dladdr(__builtin_return_address(0), &caller) && !strcmp(caller.dli_fname, REAL_RUNTIME)) return CUDA_ERROR_NOT_SUPPORTED;
+    return (CUresult)forward(Request("cuGetExportTable"));
+}
+
 ANY_TIME(cuInit, (unsigned flags), flags ? refuse(CUDA_ERROR_INVALID_VALUE, "the flags must be 0") : (is_driver_started = true, 0))
 ANY_TIME(cuDriverGetVersion, (int* version), cudaDriverGetVersion(version))
 ANY_TIME(cuGetErrorName, (CUresult error, const char** name), error_name(error, name))

@@ -47,6 +47,8 @@ pub enum HostBug {
     },
     /// A copy that starts at `offset` goes past the end of `size` bytes from `malloc` or `new`.
     PastHostAllocation {
+        /// Whether the size is that of an array's type, which may be a row or a member of something larger.
+        is_array: bool,
         role: Role,
         bytes: u64,
         offset: u64,

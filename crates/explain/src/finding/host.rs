@@ -60,7 +60,7 @@ pub(super) fn bug(bug: &HostBug, finding: &Finding, language: Language) -> BugTe
         .because("The destination comes first, as in an assignment."),
         HostBug::NegativeSize { bytes, .. } => copies::negative_size(*bytes),
         HostBug::FailedAllocation { bytes } => copies::failed_allocation(*bytes),
-        HostBug::PastHostAllocation { role, bytes, offset, size } => {
+        HostBug::PastHostAllocation { role, bytes, offset, size, .. } => {
             copies::past_host_allocation(*role, *bytes, *offset, *size)
         }
         HostBug::UnwrittenCopy { bytes, unwritten, cause } => {

@@ -37,7 +37,8 @@ impl Race {
         let address = at.address(access, self.lane);
         let sharers =
             crate::lanes::lanes(at.path.mask).filter(|&lane| at.address(access, lane) == address).count();
-        let is_one_address = at.path.mask.count_ones() == 1 || sharers > 1;
+        // Lanes that all updated one address would have raced within their own block first.
+        let is_one_address = at.path.mask.count_ones() == 1 || sharers > 1 && (writes || is_same_block);
 
         let aliases = grid
             .shared
