@@ -29,7 +29,7 @@ def test_each_call_answers_as_on_an_h200(kernel, name):
     result = kernel.execute(f"%%cuda -I{FOLDER}\n{(FOLDER / f'{name}.cu').read_text()}")
     lines, recorded = result.stdout.splitlines(), (FOLDER / f"{name}.h200.txt").read_text().splitlines()
     # Where cuBLAS prints the number of a wrong argument, the simulator gives a finding.
-    recorded = [line for line in recorded if not line.startswith(" ** On entry to")]
+    lines, recorded = ([line for line in each if not line.startswith(" ** On entry to")] for each in (lines, recorded))
     assert len(lines) == len(recorded), result.error
     assert [pair for pair in zip(lines, recorded, strict=True) if not agree(*pair)] == []
     assert {finding["kind"] for finding in result.findings} <= {"invalid-call", "invalid-launch", "invalid-free"}
@@ -93,7 +93,7 @@ def test_a_product_in_a_cell(kernel):
     one.get(0)?""")
     assert halves == "6.25"
     timed = kernel.run("bench(|| cublas::matmul(2, 1, 3, &a, &b, &mut c))?").value
-    assert ("estimated" in timed) == (DEVICE == "sim") and "µs" in timed, timed
+    assert ("median" in timed) == (DEVICE != "sim") and "µs" in timed and "could not run" not in timed, timed
 
 
 def test_random_numbers_in_a_cell_are_a_programs(kernel):

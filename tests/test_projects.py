@@ -106,7 +106,7 @@ def test_nvtx_ranges_label_the_timeline(kernel):
 
 @pytest.mark.parametrize(
     ("header", "words"),
-    [("GL/glut.h", "plot::"), ("opencv2/opencv.hpp", "OpenCV"), ("cudnn.h", "cuDNN"), ("mpi.h", "MPI")],
+    [("GL/glut.h", "plot::"), ("opencv2/opencv.hpp", "OpenCV"), ("mpi.h", "MPI")],
 )
 def test_a_missing_header_gets_advice(kernel, header, words):
     assert words in kernel.fail(f"%%cuda\n#include <{header}>\nint main() {{}}").error

@@ -8,21 +8,29 @@
 #include <curand.h>
 #include <vector>
 
+// Keeps the device busy while the host queues its calls, so that the host's own time is not measured.
+__global__ void hold_up() {
+    for (long long start = clock64(); clock64() - start < 4000000;) {}
+}
+
 // Prints an amount of work with the median of its times, in microseconds.
 template <class Call> void point(double work, Call call) {
     cudaEvent_t start, end;
     cudaEventCreate(&start);
     cudaEventCreate(&end);
-    std::vector<float> times(15);
+    const int CALLS = 8;
+    std::vector<float> times(5);
     for (float& time : times) {
+        hold_up<<<1, 1>>>();
         cudaEventRecord(start);
-        if (call() != 0) fprintf(stderr, "a call failed\n"), exit(1);
+        for (int i = 0; i < CALLS; i++)
+            if (call() != 0) fprintf(stderr, "a call failed\n"), exit(1);
         cudaEventRecord(end);
         cudaEventSynchronize(end);
         cudaEventElapsedTime(&time, start, end);
     }
     std::sort(times.begin(), times.end());
-    printf("    [%.4e, %.1f],\n", work, 1000 * times[times.size() / 2]);
+    printf("    [%.4e, %.1f],\n", work, 1000 * times[times.size() / 2] / CALLS);
 }
 
 int main() {

@@ -13,14 +13,17 @@ use warpbook_toolkit::Toolkit;
 
 #[derive(clap::Args)]
 pub struct Arguments {
+    /// The device to run on. Otherwise it is the notebook's, or else chosen as for a notebook
+    #[arg(long, value_parser = ["gpu", "sim"])]
+    device: Option<String>,
     /// The command, with its own arguments
     #[arg(required = true, trailing_var_arg = true, allow_hyphen_values = true)]
     command: Vec<OsString>,
 }
 
-fn choose_target(toolkit: &Toolkit) -> Result<Target> {
+fn choose_target(toolkit: &Toolkit, device: Option<String>) -> Result<Target> {
     let version = Some(toolkit.version());
-    match &*std::env::var("WARPBOOK_DEVICE").unwrap_or_default() {
+    match &*device.or_else(|| std::env::var("WARPBOOK_DEVICE").ok()).unwrap_or_default() {
         "sim" => Ok(Target::SIMULATOR),
         "" if !warpbook_worker::has_gpu(version) => Ok(Target::SIMULATOR),
         "" | "gpu" => {
@@ -37,11 +40,12 @@ fn in_front(variable: &'static str, first: &[PathBuf]) -> Result<(&'static str, 
     Ok((variable, std::env::join_paths(folders)?))
 }
 
-pub fn run(Arguments { command: words }: Arguments) -> Result<()> {
+pub fn run(Arguments { device, command: words }: Arguments) -> Result<()> {
     let toolkit = Toolkit::find(installation::prefix().as_deref())?;
     // Inside a notebook, the device is the notebook's, and findings go to the cell.
     let mut surroundings = Surroundings::inherited().unwrap_or_default();
-    let target = surroundings.target.map_or_else(|| choose_target(&toolkit), Ok)?;
+    let inherited = surroundings.target.filter(|_| device.is_none());
+    let target = inherited.map_or_else(|| choose_target(&toolkit, device), Ok)?;
     surroundings.target = Some(target);
 
     // A build keeps the paths of its compilers, so these stay the same from one run to the next.

@@ -19,7 +19,7 @@ static UNSIGNED: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"\b(unsigned|uint\w*|u32|size_t)\b|\b(\d+|0[xX][\da-fA-F]+)[lL]*[uU]"));
 /// The `sizeof` of a name, which nothing multiplies.
 static BARE_SIZEOF: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"[,(=]\s*sizeof\s*\(?\s*(\w+)\s*\)?\s*[,);]"));
+    LazyLock::new(|| pattern(r"[,(=]\s*sizeof\s*(?:\(\s*(\w+)\s*\)|\s(\w+))\s*[,);]"));
 static TYPE_NAME: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"^(double|long|\w+_t|(float|u?int)2|[A-Z]\w*)$"));
 /// The first two arguments of a copy.
@@ -36,7 +36,9 @@ static TIMED_LAUNCH: LazyLock<Regex> = LazyLock::new(|| {
 fn explains(size: &ShortSize, line: &str) -> bool {
     match size.element {
         Some(_) => !line.contains("sizeof"),
-        None => BARE_SIZEOF.captures(line).is_some_and(|found| !TYPE_NAME.is_match(&found[1])),
+        None => BARE_SIZEOF
+            .captures(line)
+            .is_some_and(|found| !found.get(1).is_some_and(|name| TYPE_NAME.is_match(name.as_str()))),
     }
 }
 

@@ -276,6 +276,7 @@ pub fn caveats(measurement: &Measurement) -> Vec<String> {
     let unmodelled = measurement
         .names
         .iter()
+        .filter(|_| measurement.estimated_microseconds.is_none())
         .filter(|name| measurement.kernels.iter().all(|it| it.profile.kernel != **name));
     let unmodelled =
         unmodelled.map(|name| format!("The simulator could not run `{name}`, so it has no estimate."));

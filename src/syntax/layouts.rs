@@ -70,6 +70,8 @@ fn essentials<'c>(code: &'c str, tokens: &[Token], is_trait: bool) -> Vec<&'c st
             ("#", "[", name) if !matches!(name, "repr" | "cfg" | "cfg_attr") => {
                 index = after_group(tokens, index + 1)
             }
+            // The file's own attributes stand before whichever item comes first.
+            ("#", "!", "[") => index = after_group(tokens, index + 2),
             ("pub", "(", "crate" | "super" | "self" | "in") => index = after_group(tokens, index + 1),
             ("pub", ..) | (",", "}", _) => index += 1,
             ("{", ..) if is_trait && braces > 0 => {
@@ -234,6 +236,7 @@ mod tests {
             ("Item = u16", "Item = u64", "Item", &[holder]),
             ("fn helper", "struct Image(u8); fn helper", "Image", &[outer]),
             ("#[derive(Debug)]", "/// Text.\n#[derive(Debug, Clone)] pub", "", &[]),
+            ("#[derive(Debug)]", "#![allow(warnings)] #[derive(Debug)]", "", &[]),
             ("N] }", "N], /*@1:2*/ }", "", &[]),
             ("{ 1 }", "{ 2 }", "", &[]),
             ("{ 0 }", "{ 2 }", "", &[]),

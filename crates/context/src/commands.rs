@@ -57,7 +57,7 @@ impl<D: DeviceView + ?Sized> Context<D> {
         }
     }
 
-    pub(crate) fn report_work(&mut self, work: impl FnOnce() -> Effect) {
+    pub fn report_work(&mut self, work: impl FnOnce() -> Effect) {
         if self.check() == Check::On {
             self.reporter.client.work(work());
         }

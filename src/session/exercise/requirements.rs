@@ -47,7 +47,10 @@ impl DeviceWork {
             Requirement::Mention { name, is_wanted } => (crate::syntax::mentions(answer, &name) != is_wanted).then(|| {
                 format!("This exercise is to be solved {} `{name}`.", if is_wanted { "with" } else { "without" })
             }),
-            _ if self.has_unknown_launch => None,
+            Requirement::Parallel(most) if accesses <= most && launches > 0 => None,
+            // A launch that could not be followed may have done what the others did not.
+            Requirement::DeviceResult(_) | Requirement::DeviceWrites(_) if self.has_unknown_launch => None,
+            _ if launches == 0 && self.has_unknown_launch => None,
             _ if launches == 0 => Some("The device must do the work, and your answer launched no kernel.".into()),
             Requirement::DeviceResult(range) => (self.missing(range.clone()) > 0).then(|| {
                 let (missing, all) = (self.missing(range.clone()), range.end - range.start);
@@ -56,7 +59,7 @@ impl DeviceWork {
             Requirement::DeviceWrites(least) => (bytes_written < least).then(|| {
                 format!("The device must do the work. That takes {least} bytes of results, and your kernels wrote {bytes_written}.")
             }),
-            Requirement::Parallel(most) => (accesses > most).then(|| {
+            Requirement::Parallel(most) => Some({
                 let over = if launches > 1 { format!(" over {launches} launches") } else { String::new() };
                 format!(
                     "The work is not shared among the threads. One thread accesses memory {accesses} times{over}, and at \

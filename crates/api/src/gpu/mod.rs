@@ -229,6 +229,10 @@ impl Follower {
         read: fn(&mut BlasCall, &[u8]) -> Result<Routine>,
         message: &Message,
     ) -> Result<u64> {
+        if message.result.0 == 0 {
+            self.context.report_work(|| warpbook_model::device::Effect::Unknown);
+            return Ok(0);
+        }
         self.context.track_failure();
         match read(&mut BlasCall::new(&self.program.caller.function, &mut Unread, false), &message.arguments)
         {

@@ -77,17 +77,17 @@ impl Stub {
             .fold("int __warpbook_refuse(const char*);\n".into(), |all, it| all + &it)
     }
 
-    /// The server hears of a routine only if cuBLAS has refused it.
+    /// The server hears of the first routine, and of each that cuBLAS has refused.
     pub(super) fn watch_blas(&mut self, installed: &Installed) {
         let Some(header) = (installed.header)("cublas_api.h") else { return };
-        self.source.push_str("#include <cublas_v2.h>\nextern \"C\" {\n");
+        self.source.push_str("#include <cublas_v2.h>\nstatic bool has_called_blas;\nextern \"C\" {\n");
         for Function { status, name, parameters, arguments, .. } in functions(&header) {
             if calls::find(name).is_some_and(|row| matches!(row.handler, Handler::Blas(_))) {
                 let _ = writeln!(
                     self.source,
                     "{status} __real_{name}({parameters});\n\
                      {status} __wrap_{name}({parameters}) {{ {status} status = __real_{name}({arguments}); \
-                     if (status) server::{name}({arguments}).with_result((cudaError_t)status).trace().ask(); return status; }}"
+                     if (status || !__atomic_test_and_set(&has_called_blas, __ATOMIC_RELAXED)) server::{name}({arguments}).with_result((cudaError_t)status).trace().ask(); return status; }}"
                 );
                 self.wrapped.push(name.into());
             }

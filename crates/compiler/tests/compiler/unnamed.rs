@@ -31,7 +31,7 @@ const CASES: &[(&[&str], &str)] = &[
              template <unsigned long I> struct tuple_element<I, Both> { using type = int; }; }",
             "template <unsigned long I> __device__ int get(const Both& p) { return I ? p.a : p.b; }",
         ],
-        "const auto& [first, second] = Both{1, 7}; *x = first;",
+        "auto [first, second] = Both{1, 7}; *x = first;",
     ),
     (&["__device__ constexpr int operator\"\"_more(unsigned long long n) { return n + 1; }"], "*x = 6_more;"),
     (

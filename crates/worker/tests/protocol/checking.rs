@@ -87,8 +87,8 @@ fn check_on_says_when_a_launch_goes_unrehearsed() {
             client.post(Request::Post(in_stream(StreamId::DEFAULT, Command::Record(event))));
         }
     }
-    let note = |report| if let Report::Note(note) = report { note } else { panic!("{report:?}") };
-    insta::assert_snapshot!(client.reports().into_iter().map(note).collect::<Vec<_>>().join("\n"));
+    let note = |report| if let Report::Note(note) = report { Some(note) } else { None };
+    insta::assert_snapshot!(client.reports().into_iter().filter_map(note).collect::<Vec<_>>().join("\n"));
 }
 
 /// Runs a case of the corpus, and says how the findings differ from its record.
