@@ -59,6 +59,18 @@ def test_completion(kernel, defined, marked, completed):
 
 
 @pytest.mark.parametrize(
+    ("marked", "public", "private"),
+    [
+        ("data.|", {"len()", "to_vec()"}, {"len", "address", "live_address()"}),
+        ("for i in 0..2 { drop(plot::line(&data).|", {"show()"}, {"0", "figure()"}),
+        ("let p = plot::|", {"line(y)", "Plot"}, {"Display", "builder::", "strings(labels)"}),
+    ],
+)
+def test_private_names_are_not_offered(kernel, defined, marked, public, private):
+    assert set(ask(kernel, kernel.client.complete, marked)["matches"]) & (public | private) == public
+
+
+@pytest.mark.parametrize(
     ("marked", "said"),
     [
         ("hal|ve<<<1, 1>>>()", "void halve(float* data, int n)"),

@@ -64,6 +64,33 @@ fn subject_end(rust: &str, cursor: usize) -> Option<usize> {
     if rust[..open].ends_with(')') { opener(open - 1) } else { Some(open) }
 }
 
+/// `before`, which ends in a `.` or a `::`, with a use of each name in the place of its last expression.
+fn trial_of_names(before: &str, names: &[String]) -> String {
+    let (mut depth, mut open) = (0, Vec::new());
+    let start = before.rfind(|c| {
+        depth += i32::from(")]>".contains(c)) - i32::from("([<".contains(c));
+        depth < 0 || depth == 0 && !is_word(c) && !".:?([<".contains(c)
+    });
+    let (lead, owner) = before.split_at(start.map_or(0, |at| before.ceil_char_boundary(at + 1)));
+    for c in lead.chars() {
+        match "([{".find(c) {
+            Some(kind) => open.push([')', ']', '}'][kind]),
+            None if open.last() == Some(&c) => _ = open.pop(),
+            None => {}
+        }
+    }
+    let try_name = |name: &String| match name.split_once('(') {
+        Some((name, _)) => format!("{owner}{name}();"),
+        None if owner.ends_with('.') => format!("{owner}{name};"),
+        None => format!("use {owner}{} as _;", name.trim_end_matches(':')),
+    };
+    format!(
+        "{lead}{{{}}}{};",
+        String::from_iter(names.iter().map(try_name)),
+        String::from_iter(open.iter().rev())
+    )
+}
+
 fn documented(declaration: &str, text: &str) -> Bundle {
     let html = format!("<pre>{}</pre><p>{}</p>", escape(declaration), prose(text));
     Bundle::text(format!("{declaration}\n\n{text}")).with("text/html", html)
@@ -108,7 +135,13 @@ impl Session {
             let mut words: Vec<_> =
                 found.into_iter().flat_map(|found| found.completions).map(|it| it.code).collect();
             words.retain(|word| !word.starts_with("__") && !word.to_lowercase().starts_with("evcxr"));
-            if !after(".") && !after("::") {
+            if after(".") || after("::") {
+                let private = self.private_among(&words, &draft.rust[..start]);
+                words.retain(|word| {
+                    let name = word.split(['(', ':']).next().unwrap_or(word);
+                    !private.contains(&(name.into(), after(".") && name == word))
+                });
+            } else {
                 words.extend(self.kernel_names(&draft, code).into_iter().chain(["cuda! {".into()]));
             }
             words
@@ -117,6 +150,17 @@ impl Session {
         matches.sort();
         matches.dedup();
         (matches, start..cursor)
+    }
+
+    /// evcxr offers private names too, so the compiler is asked which those are. Each comes with whether it is a field.
+    fn private_among(&self, names: &[String], before: &str) -> Vec<(String, bool)> {
+        let trial = trial_of_names(before, names);
+        let errors = self.ask_evcxr(move |evcxr| evcxr.check(&trial).ok()).unwrap_or_default();
+        let private = errors.iter().filter(|error| matches!(error.code(), Some("E0603" | "E0616" | "E0624")));
+        let named = |error: &evcxr::CompilationError| {
+            Some((error.message().split('`').nth(1)?.to_owned(), error.code() == Some("E0616")))
+        };
+        private.filter_map(named).collect()
     }
 
     /// Gives up at an interrupt, since evcxr may still be starting.

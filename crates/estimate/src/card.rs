@@ -9,8 +9,9 @@ use warpbook_model::occupancy::Multiprocessor;
 
 static CARDS: LazyLock<Vec<Card>> = LazyLock::new(|| {
     let read = |text| toml::from_str(text).expect("the cards' files are tested");
+    // The libraries were recorded on an H200, which has the same multiprocessors as an H100.
     let files = [
-        concat!(include_str!("../cards/h100.toml"), include_str!("../cards/h100-libraries.toml")),
+        concat!(include_str!("../cards/h100.toml"), include_str!("../cards/h200-libraries.toml")),
         concat!(include_str!("../cards/h200.toml"), include_str!("../cards/h200-libraries.toml")),
     ];
     files.map(read).into()
