@@ -78,7 +78,7 @@ def test_an_object_for_a_gpu_describes_its_ptx_as_it_registers(kernel, is_reloca
     compile_only = "-dc" if is_relocatable else "-c"
     result = kernel.run(
         f"!export WARPBOOK_KERNEL={shlex.quote(json.dumps(gpu))}; nvcc {compile_only} unit.cu && nvcc unit.o -o whole"
-        f" && nvcc -dlink unit.o -o linked.o && g++ unit.o linked.o listener.cpp -o heard"
+        f" && nvcc -dlink unit.o -o linked.o && PATH=${{PATH#*/bin:}} g++ unit.o linked.o listener.cpp -o heard"
         f" {folders} -lcudadevrt -lcudart_static -lrt -lpthread -ldl && ./heard"
     )
     assert (result.stdout, result.stderr) == (f"1 1 1 {int(is_relocatable)}", "")

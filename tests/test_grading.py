@@ -52,7 +52,7 @@ def test_a_handout_is_run_and_keeps_its_secrets(handout):
     assert "*= 2" not in text and "4097" not in text and "x.abs()" not in text
     assert "<summary>Hint 2</summary>" in text
     assert "from a file" in json.dumps(handout["cells"][1]["outputs"])
-    assert handout["metadata"]["warpbook"]["recording"]["device"] in source(handout["cells"][-1])
+    assert handout["metadata"]["warpbook"]["recording"]["device"] in source(handout["cells"][0])
     assert cell_starting(handout, ":grade twice")["metadata"]["tags"] == ["raises-exception"]
 
 
@@ -258,7 +258,8 @@ def test_a_missing_compiler_is_not_the_learners_zero(handout, lesson, tmp_path):
 
 
 def test_the_manuals_fragments_of_checks_run(kernel):
-    bar, program = re.findall(r"```rust \.noeval\n(.*?)```", (ROOT / "docs/writing-lessons.md").read_text(), re.S)
+    manual = (ROOT / "docs/writing-lessons.md").read_text()
+    bar, ratio, program, _ = re.findall(r"```rust \.noeval\n(.*?)```", manual, re.S)
     answer = """:answer bar
         cuda! { __global__ void transpose(int n, const float* a, float* b) {
             int x = blockIdx.x * 32 + threadIdx.x, y = blockIdx.y * 32 + threadIdx.y;
@@ -271,6 +272,9 @@ def test_the_manuals_fragments_of_checks_run(kernel):
     kernel.run(check)
     kernel.run(answer.replace("STORE", "b[x * n + row] = a[row * n + x]"))
     assert "Too many global store sectors" in kernel.fail(check).error
+    kernel.run(answer.replace("STORE", "b[row * n + x] = a[row * n + x]").replace("transpose", "copy_tiles"))
+    kernel.run(answer.replace("STORE", "b[x * n + row] = a[row * n + x]"))
+    assert "times as long as a copy" in kernel.fail(check.replace(bar, ratio).replace("4096", "1 << 20")).error
     main = 'int main() { long n; if (scanf("%ld", &n) != 1) n = 1000; printf("%ld", n * (n - 1) / 2); }'
     kernel.run(f":answer sum\n%%cuda\n#include <stdio.h>\n{main}")
     kernel.run(f":grade sum\n{program}")

@@ -53,8 +53,9 @@ TOLD = {
     "upload_in_elements": ("uninitialized", "only 256 of the 1024 bytes"),
     "vector_in_kernel": (COMPILE_ERROR, "raw_pointer_cast"),
 }
-# On a GPU the host's own reads and writes are not watched.
-SIMULATOR_ONLY = {"pinned_reused_early", "read_before_async_copy"}
+# On a GPU the host's own reads and writes are not watched, and launches after an event that may time them are not
+# rehearsed.
+SIMULATOR_ONLY = {"pinned_reused_early", "read_before_async_copy", "streams_unordered"}
 
 
 def as_cell(name):

@@ -99,8 +99,8 @@ struct SessionControl {
 
 impl ControlHandler for SessionControl {
     fn info(&self) -> KernelInfo {
-        let (version, mut language_info) = (env!("CARGO_PKG_VERSION"), crate::notebook::language_info());
-        language_info["version"] = "2024".into();
+        let (version, language_info) = (env!("CARGO_PKG_VERSION"), crate::notebook::language_info());
+
         let banner = format!("warpbook {version}: Rust and CUDA in one cell. Type :help for help.");
         KernelInfo { implementation: "warpbook", implementation_version: version, language_info, banner }
     }

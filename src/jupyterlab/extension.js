@@ -1,4 +1,5 @@
-// What warpbook adds to JupyterLab: colours for the CUDA in a cell, and a word to the kernel about edited answers.
+// What warpbook adds to JupyterLab: colours for the CUDA in a cell, a word to the kernel about edited answers, and
+// links to headings that have quotation marks.
 //
 // JupyterLab loads an extension as a container of webpack's module federation. This one is written by hand, and
 // takes all that it needs from the packages that JupyterLab shares.
@@ -81,6 +82,12 @@
         return id !== undefined && /^:answer (\S+)/.exec(text)?.[1] === id;
       });
       if (answers.length === 1) notebook.parent?.sessionContext?.session?.kernel?.requestIsComplete({ code: answers[0] });
+    };
+
+    // A browser escapes these characters in a link, and JupyterLab looks for a heading that has the escapes.
+    const { setFragment } = notebooks.Notebook.prototype;
+    notebooks.Notebook.prototype.setFragment = function (/** @type {string} */ fragment) {
+      return setFragment.call(this, fragment.replace(/%(22|3C|3E)/g, decodeURIComponent));
     };
 
     return {

@@ -53,6 +53,7 @@ pub fn kernelspec() -> Value {
 pub fn language_info() -> Value {
     json!({
         "name": "rust",
+        "version": "2024",
         "mimetype": "text/rust",
         "file_extension": ".rs",
         "pygments_lexer": "rust",
