@@ -7,14 +7,14 @@ import tempfile
 from pathlib import Path
 
 from conda import MINUTES_TO_SOLVE, subdir
-from rattler import Gateway, Version, install
+from rattler import Gateway, Subdir, Version, install
 
 PACKAGES = ["libcublas-dev", "libcufft-dev", "cuda-nvtx-dev"]
 
 
 async def fetch(folder: Path, cuda: str) -> None:
     """Takes the packages without what they depend on. One that this CUDA lacks comes from the next that has it."""
-    found = await Gateway().query(["conda-forge"], [subdir()], PACKAGES, recursive=False)
+    found = await Gateway().query(["conda-forge"], [Subdir(subdir())], PACKAGES, recursive=False)
     records = sorted((record for records in found for record in records), key=lambda record: record.version)
     chosen = {}
     for record in reversed(records):

@@ -94,6 +94,7 @@ def test_a_lesson_runs_and_can_be_interrupted_and_restarted(lab, page, tmp_path)
     page.goto(lab)
     page.locator(".jp-Notebook").get_by_role("link", name="1. Your first kernel").first.click()
     expect(page.locator(".jp-Notebook h1", has_text="Your first kernel")).to_be_visible()
+    page.add_locator_handler(page.get_by_role("button", name="Discard"), lambda button: button.click())
     page.locator(".lm-TabBar-tab", has_text="00-start-here").locator(".lm-TabBar-tabCloseIcon").first.click()
     expect(page.get_by_text("warpbook (CUDA and Rust) | Idle")).to_be_visible()
     expect(page.locator(".jp-RenderedSVG img").first).to_be_visible()
@@ -146,6 +147,10 @@ def test_cuda_is_coloured_an_edit_is_noticed_and_a_finding_links_to_its_section(
     expect(cells.last).to_contain_text("You have edited your answer")
     cells.last.get_by_role("link", name="lesson 1").click()
     expect(page.locator(".jp-Notebook h2", has_text="Why does everyone write")).to_be_in_viewport()
+
+    page.set_viewport_size({"width": 800, "height": 9000})
+    picture = page.locator(".jp-RenderedSVG img").first
+    assert picture.evaluate("it => it.width <= it.parentElement.clientWidth && it.width < it.naturalWidth")
 
 
 def test_the_debugger_stops_at_a_breakpoint_and_again_after_a_reload(lab, page, tmp_path):

@@ -51,7 +51,10 @@ def test_an_array_is_read_in_row_major_order(kernel, contents):
 
 
 def test_files_are_written(kernel):
-    kernel.run('data::write_npy("b.npy", &[1.5f32, 2.0], &[1, 2])?; data::write_csv("b.csv", &[0.1f32, 2.0], 2, &["a,b", "c"])?;')
+    kernel.run(
+        'data::write_npy("b.npy", &[1.5f32, 2.0], &[1, 2])?;'
+        'data::write_csv("b.csv", &[0.1f32, 2.0], 2, &["a,b", "c"])?;'
+    )
     written = (kernel.cwd / "b.npy").read_bytes()
     assert b"'<f4'" in written and b"(1, 2" in written and written.endswith(struct.pack("<2f", 1.5, 2))
     assert (kernel.cwd / "b.csv").read_text() == '"a,b",c\n0.1,2.0\n'
@@ -69,7 +72,10 @@ def test_a_fixed_range_and_an_animation(kernel):
 def test_a_long_list_of_numbers_keeps_its_values_and_its_type(kernel):
     numbers = ", ".join(f"{k}.5" for k in range(5000))
     kernel.run(f"let long = vec![-1.0f32, {numbers},];\nlet fixed = [{numbers}];")
-    assert kernel.value("(long.len(), long[5000], size_of_val(&long[0]), fixed[77], fixed.len())") == "(5001, 4999.5, 4, 77.5, 5000)"
+    assert (
+        kernel.value("(long.len(), long[5000], size_of_val(&long[0]), fixed[77], fixed.len())")
+        == "(5001, 4999.5, 4, 77.5, 5000)"
+    )
 
 
 @pytest.mark.parametrize(

@@ -272,9 +272,9 @@ def test_the_manuals_fragments_of_checks_run(kernel):
     kernel.run(check)
     kernel.run(answer.replace("STORE", "b[x * n + row] = a[row * n + x]"))
     assert "Too many global store sectors" in kernel.fail(check).error
-    kernel.run(answer.replace("STORE", "b[row * n + x] = a[row * n + x]").replace("transpose", "copy_tiles"))
-    kernel.run(answer.replace("STORE", "b[x * n + row] = a[row * n + x]"))
-    assert "times as long as a copy" in kernel.fail(check.replace(bar, ratio).replace("4096", "1 << 20")).error
+    reference = answer.removeprefix(":answer bar").replace("transpose", "copy_tiles")
+    timed = check.replace(bar, reference.replace("STORE", "b[row * n + x] = a[row * n + x]") + ratio)
+    assert "times as long as a copy" in kernel.fail(timed.replace("4096", "1 << 20")).error
     main = 'int main() { long n; if (scanf("%ld", &n) != 1) n = 1000; printf("%ld", n * (n - 1) / 2); }'
     kernel.run(f":answer sum\n%%cuda\n#include <stdio.h>\n{main}")
     kernel.run(f":grade sum\n{program}")

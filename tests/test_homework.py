@@ -130,7 +130,9 @@ def test_a_result_that_the_host_wrote_is_not_the_devices(kernel):
     let mut x = DeviceBuffer::<i32>::zeros(1)?;
     make(&mut x)?;
     exercise::require_device_result(&x)?;"""
-    answer = ":answer make\nfn make(x: &mut DeviceBuffer<i32>) -> Result<(), CudaError> { one<<<1, 1>>>(&mut *x)?; END }"
+    answer = (
+        ":answer make\nfn make(x: &mut DeviceBuffer<i32>) -> Result<(), CudaError> { one<<<1, 1>>>(&mut *x)?; END }"
+    )
     kernel.run(answer.replace("END", "Ok(())"))
     kernel.run(check)
     kernel.run(answer.replace("END", "x.copy_from(&[2])"))

@@ -46,8 +46,8 @@ def exercises_alone(lesson, architecture):
     kept = [f"# Exercises\n\n```rust\n:flags -arch={architecture}\n```\n"]
     text, *exercises = lesson.read_text().split("\n### Exercise")
     blocks = re.findall(r"^cuda! \{\n.*?^\}\n", text, re.M | re.S)
-    kept += [f"```rust\n{block}```\n" for block in blocks if "__device__" in block]
-    kept += [re.sub(r"```rust wrong.*?```\n", "", it, flags=re.S) for it in exercises if "inspect(" in it]
+    kept += [f"```rust\n{block}```\n" for block in blocks if re.search("__device__|constexpr|#define", block)]
+    kept += [it for it in exercises if "inspect(" in it]
     return "\n".join(kept)
 
 
@@ -63,7 +63,9 @@ def test_limits_on_counts_hold_for_other_cards(architecture, tmp_path):
 def test_every_link_leads_to_a_notebook_and_the_index_has_every_lesson():
     links = {page: set(re.findall(r"\]\(([\w-]+\.ipynb)", page.read_text())) for page in PAGES + SOURCES}
     assert set().union(*links.values()) == {path.name for path in (ROOT / "notebooks").glob("*.ipynb")}
-    assert all(f"{lesson.stem}.ipynb" in links[PAGES[0]] and "00-start-here.ipynb" in links[lesson] for lesson in SOURCES)
+    assert all(
+        f"{lesson.stem}.ipynb" in links[PAGES[0]] and "00-start-here.ipynb" in links[lesson] for lesson in SOURCES
+    )
 
 
 @pytest.mark.parametrize("lesson", PAGES + SOURCES, ids=lambda path: path.stem)
@@ -81,6 +83,7 @@ def test_jupytext_reads_the_same_cells(lesson, tmp_path):
     ours = []
     for cell in read(tmp_path, lesson)["cells"]:
         text = re.sub(r"\A:(answer|grade) .*\n|\n// BEGIN HIDDEN TESTS(?s:.*)", "", source(cell))
+        text = re.sub(r"\A\*\*Your answer to .*\n\n", "", text)
         text = re.sub(r"<details><summary>Hint \d+</summary>\n\n(.*?)\n\n</details>", r"Hint: \1", text, flags=re.S)
         ours.append((cell["cell_type"], text.strip()))
     theirs = [cell for cell in jupytext.read(lesson).cells if not is_withheld(cell)]

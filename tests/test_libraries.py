@@ -86,7 +86,9 @@ def test_a_product_in_a_cell(kernel):
     let b = DeviceBuffer::from_slice(&[1.0f32, 0.0, -1.0])?;
     let mut c = DeviceBuffer::<f32>::uninit(2)?;""")
     assert kernel.value("cublas::matmul(2, 1, 3, &a, &b, &mut c)?; c.to_vec()?") == "[-2.0, -2.0]"
-    assert "`b` has 3 elements, and these sizes need 6" in kernel.fail("cublas::matmul(2, 2, 3, &a, &b, &mut c)?;").error
+    assert (
+        "`b` has 3 elements, and these sizes need 6" in kernel.fail("cublas::matmul(2, 2, 3, &a, &b, &mut c)?;").error
+    )
     halves = kernel.value("""let h = DeviceBuffer::from_slice(&[1.5, 2.0].map(f16::from_f32))?;
     let mut one = DeviceBuffer::<f32>::uninit(1)?;
     cublas::matmul(1, 1, 2, &h, &h, &mut one)?;

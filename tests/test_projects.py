@@ -36,7 +36,8 @@ def run_in(folder, *command, succeeds=True):
 
 def test_make_rebuilds_when_a_header_changes(project):
     (project / "Makefile").write_text(
-        "run: app\n\t./app\napp: out/main.o\n\tnvcc $^ -o $@\n-include out/main.d\nout/main.o: main.cu\n\tmkdir -p out\n"
+        "run: app\n\t./app\napp: out/main.o\n\tnvcc $^ -o $@\n-include out/main.d\n"
+        "out/main.o: main.cu\n\tmkdir -p out\n"
         "\tnvcc -MMD -c $< -odir out -ftemplate-depth 100 -gencode arch=compute_75,code=sm_75"
         " -gencode arch=compute_90,code=sm_90\n"
     )
@@ -49,7 +50,8 @@ def test_make_rebuilds_when_a_header_changes(project):
 
 def test_a_cmake_project(project):
     (project / "CMakeLists.txt").write_text(
-        "cmake_minimum_required(VERSION 3.20)\nproject(squares LANGUAGES CXX CUDA)\nfind_package(CUDAToolkit REQUIRED)\n"
+        "cmake_minimum_required(VERSION 3.20)\nproject(squares LANGUAGES CXX CUDA)\n"
+        "find_package(CUDAToolkit REQUIRED)\n"
         "add_executable(app main.cu)\ntarget_link_libraries(app CUDA::cudart CUDA::cublas)\n"
     )
     assert "last 49" in run_in(project, "sh", "-c", "cmake -B build && cmake --build build && build/app")
@@ -127,5 +129,7 @@ def test_time_tells_how_long_a_cell_took(kernel):
 
 
 def test_input_can_be_ended(kernel):
-    code = '%%cuda\n#include <cstdio>\nint main() { int x, sum = 0; while (scanf("%d", &x) == 1) sum += x; printf("%d", sum); }'
+    code = """%%cuda
+    #include <cstdio>
+    int main() { int x, sum = 0; while (scanf("%d", &x) == 1) sum += x; printf("%d", sum); }"""
     assert converse(kernel, code, "20", "22", "^D").stdout == "42"

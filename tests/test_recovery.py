@@ -133,7 +133,8 @@ def test_a_long_launch_shows_the_time_left(kernel, defined):
         for kind in ["display_data", "update_display_data"]
     )
     done = [
-        re.search(r"(\d+) of 2000000000 blocks, about \d+ (s|minutes) left", it["data"]["text/plain"]) for it in (first, second)
+        re.search(r"(\d+) of 2000000000 blocks, about \d+ (s|minutes) left", it["data"]["text/plain"])
+        for it in (first, second)
     ]
     assert first["transient"] == second["transient"] and 0 < int(done[0][1]) < int(done[1][1])
     assert result.name == "Interrupted"

@@ -1,5 +1,5 @@
-// What warpbook adds to JupyterLab: colours for the CUDA in a cell, a word to the kernel about edited answers, and
-// links to headings that have quotation marks.
+// What warpbook adds to JupyterLab: colours for the CUDA in a cell, a word to the kernel about edited answers,
+// links to headings that have quotation marks, and pictures that fit a narrow window.
 //
 // JupyterLab loads an extension as a container of webpack's module federation. This one is written by hand, and
 // takes all that it needs from the packages that JupyterLab shares.
@@ -38,7 +38,7 @@
   function* tokens(text, start, isBlock) {
     const pattern = new RegExp(TOKEN, "g");
     pattern.lastIndex = start;
-    for (let depth = 1, found; (found = pattern.exec(text)); ) {
+    for (let depth = 1, found; (found = pattern.exec(text));) {
       depth += Number(found[0] === "{") - Number(found[0] === "}");
       if (isBlock && depth === 0) return;
       const groups = found.groups ?? {};
@@ -81,7 +81,8 @@
       const answers = notebook.widgets.map(source).filter((/** @type {string} */ text) => {
         return id !== undefined && /^:answer (\S+)/.exec(text)?.[1] === id;
       });
-      if (answers.length === 1) notebook.parent?.sessionContext?.session?.kernel?.requestIsComplete({ code: answers[0] });
+      if (answers.length === 1)
+        notebook.parent?.sessionContext?.session?.kernel?.requestIsComplete({ code: answers[0] });
     };
 
     // A browser escapes these characters in a link, and JupyterLab looks for a heading that has the escapes.
@@ -99,6 +100,8 @@
         // The highest precedence puts these marks inside Rust's, so that their colours are the ones seen.
         const factory = () => editors.EditorExtensionRegistry.createImmutableExtension(Prec.highest(colours));
         registry.addExtension({ name: "warpbook:cuda", factory });
+        document.head.appendChild(document.createElement("style")).textContent =
+          ".jp-RenderedSVG img { max-width: 100%; height: auto }";
         notebooks.NotebookActions.executionScheduled.connect(showAnswer);
       },
     };
