@@ -11,6 +11,8 @@ use warpbook_ptx::Type;
 
 /// Rows for temporaries at the start of the common area. Two rows for each constant follow.
 pub const SCRATCH_ROWS: u32 = 96;
+/// The last of those, which hold no temporary. A computation uses them while it runs.
+pub const SPARE_ROWS: u32 = 2;
 
 /// A value that is the same for every thread of a launch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -251,6 +253,18 @@ pub struct Access {
     pub id: u32,
     /// Which of the function's roots the address is computed from.
     pub roots: u64,
+    pub memo: AddressMemo,
+}
+
+/// How many address registers have their layout remembered at one time.
+pub const REMEMBERED_ADDRESSES: usize = 4;
+
+/// Where the layout of an access's address register is remembered.
+#[derive(Clone, Copy, Default)]
+pub struct AddressMemo {
+    pub slot: u8,
+    /// Whether an earlier access in the same straight code has put it there.
+    pub is_known: bool,
 }
 
 impl Access {
@@ -264,6 +278,12 @@ impl Access {
     /// A bit for each of the function's parameters that is among `roots`.
     pub fn parameters_among(roots: u64) -> u32 {
         ((roots & !(Self::UNKNOWN_ROOT | Self::PRIVATE_ROOT)) >> Self::PARAMETER_ROOTS.start) as u32
+    }
+
+    /// Whether it is an ordinary access to one, two or four words.
+    #[inline(always)]
+    pub fn is_plain(&self) -> bool {
+        (4..=16).contains(&self.bytes) && self.order == Order::Weak && !self.is_asynchronous
     }
 
     #[inline(always)]
@@ -369,6 +389,17 @@ pub struct Barrier {
     pub reduction: Option<Reduction>,
     pub predicate: Value,
     pub to: Value,
+}
+
+impl Barrier {
+    /// Whether it is a `__syncthreads()`.
+    pub fn is_plain(&self) -> bool {
+        self.waits
+            && self.is_aligned
+            && self.threads.words == 0
+            && self.reduction.is_none()
+            && self.id.reg.is_constant()
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

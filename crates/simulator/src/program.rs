@@ -1,6 +1,6 @@
 //! A PTX module, decoded for running, and what each of its kernels needs.
 
-use crate::code::{Access, Callee, Function, Op, Service, Symbol};
+use crate::code::{Access, Callee, Function, Op, Service, Special, Symbol};
 use crate::decode::{Decoded, decode, describe_variable};
 use rustc_hash::FxHashMap;
 use warpbook_model::validation::KernelNeeds;
@@ -45,6 +45,8 @@ pub(crate) struct KernelPlan {
     pub written_roots: Option<u64>,
     /// Whether its blocks do nothing but compute and access memory.
     pub is_self_contained: bool,
+    /// Whether its warps may run in lockstep. A clock would show it, and a `-G` build's barriers are checked lane by lane.
+    pub allows_lockstep: bool,
     pub clustered: bool,
 }
 
@@ -109,6 +111,8 @@ fn plan(code: &Decoded, index: usize, syntax: &warpbook_ptx::Function) -> Kernel
         calls.iter().all(|call| is_plain(call) || matches!(call, Callee::Runtime(Service::Printf)));
     let callees_write = others.iter().any(|&other| written_roots(&code.functions[other]) != 0);
     let roots = written_roots(function);
+    let mut ops = all().flat_map(|function| &code.functions[function].ops);
+    let reads_clock = ops.any(|op| matches!(op, Op::Special(_, Special::Clock)));
     KernelPlan {
         info: KernelInfo {
             parameters: function.layout.iter().map(|&(_, size)| size).collect(),
@@ -127,6 +131,7 @@ fn plan(code: &Decoded, index: usize, syntax: &warpbook_ptx::Function) -> Kernel
         dynamic_start,
         written_roots: (only_prints && !callees_write && roots & Access::UNKNOWN_ROOT == 0).then_some(roots),
         is_self_contained,
+        allows_lockstep: !reads_clock && !function.keeps_its_shape,
         clustered: syntax.clustered,
     }
 }

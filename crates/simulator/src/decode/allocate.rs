@@ -4,7 +4,7 @@
 //! each other and with every other warp's, so that a block's working set stays in the host's cache.
 
 use super::{Context, Lowered, malformed};
-use crate::code::{Constant, Flow, Function, Op, Role, SCRATCH_ROWS};
+use crate::code::{Constant, Flow, Function, Op, Role, SCRATCH_ROWS, SPARE_ROWS};
 use crate::lanes::{Reg, Value};
 
 /// What is known of a whole register, kept at the index of its first row.
@@ -87,17 +87,27 @@ enum Life {
     Lasting,
 }
 
+/// For each op, a number for the stretch of straight code that it lies in.
+pub fn stretches(ops: &mut [Op]) -> Vec<usize> {
+    let mut is_target = vec![false; ops.len()];
+    ops.iter_mut().flat_map(Op::targets).for_each(|target| is_target[*target as usize] = true);
+    let mut next = 0;
+    let number = |(op, is_target): (&mut Op, bool)| {
+        let current = next + usize::from(is_target);
+        next = current + usize::from(op.can_wait() || !op.targets().is_empty() || !op.falls_through());
+        current
+    };
+    ops.iter_mut().zip(is_target).map(number).collect()
+}
+
 fn lives(function: &mut Function, registers: &[Value]) -> Vec<Life> {
-    let mut is_target = vec![false; function.ops.len()];
-    function.ops.iter_mut().flat_map(Op::targets).for_each(|target| is_target[*target as usize] = true);
+    let stretches = stretches(&mut function.ops);
     let mut lives = vec![Life::Unused; registers.len()];
     for value in function.parameters.iter().chain(&function.results) {
         lives[value.reg.row()] = Life::Lasting;
     }
-    let mut current = 0;
     for (index, op) in function.ops.iter_mut().enumerate() {
-        let waits = op.can_wait();
-        current += usize::from(is_target[index]);
+        let (waits, current) = (op.can_wait(), stretches[index]);
         op.operands(|value, role| {
             let Some(first) = first_row(registers, value) else { return };
             lives[first] = match (lives[first], role) {
@@ -109,7 +119,6 @@ fn lives(function: &mut Function, registers: &[Value]) -> Vec<Life> {
                 _ => Life::Lasting,
             };
         });
-        current += usize::from(waits || !op.targets().is_empty() || !op.falls_through());
     }
     lives
 }
@@ -119,7 +128,7 @@ pub fn pack(function: &mut Function, registers: &[Value], context: &Context) -> 
     let mut places: Vec<Option<Reg>> = vec![None; registers.len()];
     let mut frame_rows = 0;
     // For each scratch row, the first op that may take it.
-    let mut free_from = [0; SCRATCH_ROWS as usize];
+    let mut free_from = [0; (SCRATCH_ROWS - SPARE_ROWS) as usize];
     let mut place = |value: &mut Value, index: usize| {
         let Some(first) = first_row(registers, value) else { return };
         let words = registers[first].words as usize;
@@ -149,8 +158,8 @@ pub fn pack(function: &mut Function, registers: &[Value], context: &Context) -> 
         op.operands(|value, role| {
             let end = match (value.reg.is_common(), role) {
                 (false, _) => frame_rows as usize,
-                (true, Role::Read) => constants,
-                (true, Role::Write) => SCRATCH_ROWS as usize,
+                (true, Role::Read) if value.reg.is_constant() => constants,
+                (true, _) => SCRATCH_ROWS as usize,
             };
             is_sound &= value.reg.row() + value.words as usize <= end;
         });

@@ -48,6 +48,8 @@ pub struct Builder<'a, 'm> {
     carry: Option<Value>,
     /// Registers that are known to hold a product, with its factors, which a sum may be fused with.
     pub products: Vec<[Value; 3]>,
+    /// See [`super::nans::skip_unseen`].
+    pub quicker_loops: Vec<(usize, LaneLoop)>,
     /// The registers that were declared `.pred`.
     pub predicates: Vec<Reg>,
     /// Where the depot starts in local memory, if its arrays are known.
@@ -110,6 +112,7 @@ pub(super) fn build<'m>(
         source: Source::default(),
         carry: None,
         products: Vec::new(),
+        quicker_loops: Vec::new(),
         predicates: Vec::new(),
         depot: None,
     };
@@ -330,9 +333,7 @@ impl<'m> Builder<'_, 'm> {
     pub fn emit(&mut self, mut op: Op) {
         if !self.products.is_empty() {
             op.operands(|written, role| {
-                let overlaps = |value: &Value| {
-                    role == Role::Write && value.regs().any(|reg| written.regs().any(|other| other == reg))
-                };
+                let overlaps = |value: &Value| role == Role::Write && value.overlaps(*written);
                 self.products.retain(|product| !product.iter().any(overlaps));
             });
             if let Op::Compute(Compute { flow: Flow::Copy, to, from, .. }) = &op
@@ -449,18 +450,21 @@ impl<'m> Builder<'_, 'm> {
         for target in self.function.ops.iter_mut().flat_map(Op::targets) {
             *target = self.labels[*target as usize];
         }
-        let Self { context, mut function, mut references, registers, .. } = self;
+        let Self { context, mut function, mut references, registers, quicker_loops, .. } = self;
         function.keeps_its_shape = context.module.debug && function.is_kernel;
         if function.keeps_its_shape {
             super::tails::separate_returns(&mut function);
         }
         if context.module.debug {
             super::unset::mark(&mut function, &registers);
+        } else {
+            super::nans::skip_unseen(&mut function, &registers, &quicker_loops);
         }
         provenance::trace(&mut function, &registers, context);
         allocate::fold_constants(&mut function, &registers, context);
         layout::arrange(&mut function);
         allocate::pack(&mut function, &registers, context)?;
+        super::repeats::find(&mut function);
         function.uses_shared = references.iter().any(|symbol| matches!(symbol, Symbol::Shared(_)));
         references.dedup();
         Ok((function, references))

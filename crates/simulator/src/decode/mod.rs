@@ -10,9 +10,11 @@ mod instructions;
 mod layout;
 mod lines;
 mod locals;
+mod nans;
 mod operands;
 mod probes;
 mod provenance;
+mod repeats;
 mod tails;
 mod unset;
 

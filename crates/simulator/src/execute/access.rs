@@ -1,6 +1,8 @@
 //! Loads and stores.
 
-use super::{Action, ArrayAccess, Backing, Located, Running, Step, WarpEvent};
+use super::addresses::Addresses;
+use super::regular::Request;
+use super::{Action, ArrayAccess, Backing, Line, Located, Running, Step, WarpEvent};
 use crate::code::{Access, Order};
 use crate::lanes::{LaneMask, Row, WARP, first_lane, lanes};
 use crate::memory::Bytes;
@@ -74,16 +76,33 @@ impl Running<'_, '_, '_, '_> {
         if bad == 0 { Ok(()) } else { self.report_bad_address(access, action, bad) }
     }
 
+    /// Does the access if its addresses are regular, and returns whether it has.
+    #[inline(always)]
+    fn transfer_regular(&mut self, access: &Access, action: Action) -> Step<bool> {
+        let is_observed = self.executor.announces_accesses && !self.executor.is_screened;
+        if !access.is_plain() || is_observed || self.warp.is_watched() {
+            return Ok(false);
+        }
+        let (warps, addresses) = (std::slice::from_mut(&mut self.registers), &mut { Addresses::<1>::NONE });
+        addresses.find(warps, access);
+        let frame = &self.path.frame;
+        let line = || Line::of(self.function.sources[frame.pc as usize], frame.module, frame.line);
+        let request = Request { block: self.block, access, warps, addresses, line };
+        let done = match action {
+            Action::Read => self.executor.load_regular(request)?,
+            _ => self.executor.store_regular(request)?,
+        };
+        Ok(done != 0)
+    }
+
     #[inline(always)]
     pub(super) fn load(&mut self, access: &Access) -> Step {
         self.warp.polling.has_read = true;
-        if self.load_regular(access)? {
-            return Ok(());
-        }
-        self.executor.vectors.run(
+        let is_done = self.executor.vectors.run(
             #[inline(always)]
-            || self.load_any(access),
-        )
+            || self.transfer_regular(access, Action::Read),
+        )?;
+        if is_done { Ok(()) } else { self.load_any(access) }
     }
 
     /// Whether the observers are to see an access. The screen leaves them only what may be uninitialised.
@@ -93,12 +112,21 @@ impl Running<'_, '_, '_, '_> {
             Backing::Global(index) => !self.executor.regions[index].storage.written.is_whole(),
             _ => backing == Backing::Local,
         };
-        self.executor.announces_accesses
-            || self.executor.is_screened && (has_marks() || self.warp.is_watched())
+        self.executor.announces_accesses && !(self.executor.is_screened && backing == Backing::Shared)
+            || self.executor.keeps_marks && (has_marks() || self.warp.is_watched())
+    }
+
+    /// Loads from addresses of any layout.
+    #[inline(always)]
+    pub(super) fn load_any(&mut self, access: &Access) -> Step {
+        self.executor.vectors.run(
+            #[inline(always)]
+            || self.load_each_array(access),
+        )
     }
 
     #[inline(always)]
-    fn load_any(&mut self, access: &Access) -> Step {
+    fn load_each_array(&mut self, access: &Access) -> Step {
         self.for_each_array(
             access,
             Action::Read,
@@ -119,8 +147,8 @@ impl Running<'_, '_, '_, '_> {
                         this.registers.get_mut(access.data[word]).blend(&row, &Row::of_mask(located.mask));
                     }
                 }
-                if located.backing == Backing::Shared && this.executor.is_screened {
-                    this.screen_shared_load(access, located, located.mask)?;
+                if located.backing == Backing::Shared {
+                    this.screen_shared(access, located, Action::Read)?;
                 }
                 if access.order != Order::Weak {
                     this.poll(located, *this.registers.get(access.data[0]));
@@ -143,29 +171,29 @@ impl Running<'_, '_, '_, '_> {
     pub(super) fn store(&mut self, access: &Access) -> Step {
         let is_done = self.executor.vectors.run(
             #[inline(always)]
-            || self.store_regular(access),
+            || self.transfer_regular(access, Action::Write),
         )?;
-        if is_done { Ok(()) } else { self.store_rarely(access) }
+        if is_done { Ok(()) } else { self.store_any(access) }
     }
 
-    /// As [`Self::store`], without a copy of it in the caller.
+    /// Stores at addresses of any layout.
     #[inline(always)]
-    pub(super) fn store_rarely(&mut self, access: &Access) -> Step {
+    pub(super) fn store_any(&mut self, access: &Access) -> Step {
         self.executor.vectors.run(
             #[inline(always)]
-            || self.store_any(access),
+            || self.store_each_array(access),
         )
     }
 
     #[inline(always)]
-    fn store_any(&mut self, access: &Access) -> Step {
+    fn store_each_array(&mut self, access: &Access) -> Step {
         self.for_each_array(
             access,
             Action::Write,
             #[inline(always)]
             |this, located| {
                 this.executor.changes += u64::from(located.backing != Backing::Local);
-                if located.backing == Backing::Shared && this.executor.is_screened {
+                if located.backing == Backing::Shared {
                     this.screen_shared(access, located, Action::Write)?;
                 }
                 if this.is_announced(located.backing) {

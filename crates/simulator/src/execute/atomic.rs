@@ -124,9 +124,7 @@ impl Running<'_, '_, '_, '_> {
                     this.hold_atomic(index, op, located)?;
                     return this.announce_atomic(op, located, 0);
                 }
-                if this.executor.is_screened {
-                    this.screen_shared(access, located, Action::Atomic)?;
-                }
+                this.screen_shared(access, located, Action::Atomic)?;
                 let bytes = located.backing.open(this.executor, this.block, this.warp);
                 let is_global = located.backing != Backing::Shared;
                 let (mut old, mut changed) = ([0; WARP], 0);

@@ -116,7 +116,7 @@ impl Executor<'_, '_, '_> {
                 Reduction::Any => all(truths > 0),
             };
             let path = warp.paths[index].clone();
-            self.resume(block, warp, path).broadcast(barrier.to, result.into());
+            self.resume(block, warp, path).registers.broadcast(barrier.to, result.into());
         }
         if state.expected != 0 {
             self.announce(block, BlockEvent::LeftCountedBarrier { warp: warp.index, id: id.into() })?;

@@ -1,7 +1,7 @@
 //! A block's state, and the rounds in which its warps take turns.
 
 use super::barrier::Barriers;
-use super::{BlockEvent, Executor, Frame, Grid, Path, Step, Stop, Warp, fail};
+use super::{BlockEvent, Executor, Grid, Path, Step, Stop, Warp, fail, lockstep};
 use crate::lanes::Row;
 use crate::memory::{Bytes, GARBAGE};
 use rustc_hash::{FxHashSet, FxHasher};
@@ -69,8 +69,7 @@ impl Block {
         state.barriers_passed = 0;
         state.shared.fill(0, state.shared.len(), GARBAGE);
         grid.reserved_shared().for_each(|bytes| state.shared.fill(bytes.start, bytes.len(), 0));
-        let frame =
-            Frame { module: grid.request.module, function: grid.request.function, ..Frame::default() };
+        let frame = grid.frame();
         for warp in &mut self.warps {
             warp.live = u32::MAX >> 32u32.saturating_sub(state.live_threads - 32 * warp.index);
             warp.paths.clear();
@@ -95,17 +94,30 @@ impl Block {
 
     /// Gives each warp a turn, starting with `next`. After a pause, that is the warp to go on with.
     fn run_round(&mut self, executor: &mut Executor, next: &mut usize, has_run: &mut bool) -> Step {
-        executor.vectors.run(
-            #[inline(always)]
-            || {
-                for warp in self.warps[*next..].iter_mut().filter(|warp| warp.live != 0) {
-                    *has_run |= executor
-                        .run_warp(&mut self.state, warp)
-                        .inspect_err(|_| *next = warp.index as usize)?;
-                }
-                Ok(())
-            },
-        )
+        let (state, vectors) = (&mut self.state, executor.vectors);
+        for warps in self.warps[*next..].chunks_mut(lockstep::WARPS) {
+            let has_begun = executor.lockstep_scratch.is_some()
+                && vectors.run(
+                    #[inline(always)]
+                    || executor.run_in_lockstep(state, warps),
+                )?;
+            *has_run |= has_begun;
+            vectors.run(
+                #[inline(always)]
+                || -> Step {
+                    for warp in warps.iter_mut().filter(|warp| warp.live != 0) {
+                        // A turn that lockstep began, or that a pause interrupted, goes on just where it was.
+                        if !has_begun && executor.paused.is_none() {
+                            executor.end_waits(state, warp)?;
+                        }
+                        *has_run |=
+                            executor.run_warp(state, warp).inspect_err(|_| *next = warp.index as usize)?;
+                    }
+                    Ok(())
+                },
+            )?;
+        }
+        Ok(())
     }
 
     /// Runs the warps in order, each until it must wait, and again until the block ends or must itself wait.

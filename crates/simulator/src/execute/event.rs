@@ -1,6 +1,8 @@
 //! What the executor announces to its observers. An event is about a whole warp or block, never a single lane.
 
-use super::{Action, Block, BlockState, Executor, Frame, Located, Running, Step, Stop, stop};
+use super::{
+    Action, Block, BlockState, Executor, Frame, Line, Located, OpenRegion, Running, Step, Stop, stop,
+};
 use crate::code::{Access, Barrier, Function, Op, Update};
 use crate::lanes::{LaneMask, Reg, Row, Value};
 
@@ -80,6 +82,18 @@ pub struct ArrayAccess<'a> {
     pub update: Option<Update>,
     /// The lanes whose write changed memory.
     pub changed: LaneMask,
+}
+
+/// A warp's access to one region of global memory, with the `places` of its lanes in any form.
+pub struct GlobalAccess<'a, P> {
+    pub access: &'a Access,
+    /// That of the open region.
+    pub index: u32,
+    pub region: &'a OpenRegion,
+    pub places: &'a P,
+    pub action: Action,
+    pub has_changed: bool,
+    pub line: Line,
 }
 
 impl<'a> ArrayAccess<'a> {

@@ -1,7 +1,7 @@
 //! What all the blocks of one grid have in common.
 
 use super::launch::PendingGrid;
-use super::{Environment, Line, Step, fail};
+use super::{Environment, Frame, Line, Step, fail};
 use crate::code::{Constant, Function, SCRATCH_ROWS, Symbol};
 use crate::hardware;
 use crate::lanes::{Row, WARP};
@@ -116,6 +116,12 @@ impl<'a> Grid<'a> {
             regions.map(|region| region.allocation.address.0).collect()
         });
         Ok(grid)
+    }
+
+    /// The call of the kernel, at its first op.
+    #[inline(always)]
+    pub fn frame(&self) -> Frame {
+        Frame { module: self.request.module, function: self.request.function, ..Frame::default() }
     }
 
     pub fn into_memory(self) -> Memory {

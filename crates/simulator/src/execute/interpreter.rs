@@ -3,20 +3,22 @@
 //! The earliest path always runs, until it reaches or passes another, which is how lanes that parted at a branch
 //! come together again. A path that spins gives way to the others, so a lock within a warp is released.
 
-use super::{BlockState, Executor, Line, Path, Step, Stop, Wait, Warp, WarpEvent, fail};
-use crate::code::{Function, LineId, Op, Special};
+use super::lockstep::{SCRATCH_STRIDE, WARPS};
+use super::{BlockState, Executor, Frame, Line, Path, Step, Stop, Wait, Warp, WarpEvent, fail, special};
+use crate::code::{Compute, Function, Op, Special};
 use crate::lanes::{LaneMask, Registers, Row, Value, first_lane, lanes};
 use crate::loaded::LoadedProgram;
 use crate::memory::GARBAGE;
 use crate::memory::address::LocalAddress;
+use std::slice::from_mut;
 use warpbook_model::{SimulatorError, ThreadId};
 
 /// Reads of an unchanged value after which a loop is taken to be a wait.
-const REPEATS: u32 = 3;
+pub(super) const REPEATS: u32 = 3;
 /// Trips round loops after which a path that reads memory gives way in any case.
-const TIME_SLICE: u32 = 1 << 12;
+pub(super) const TIME_SLICE: u32 = 1 << 12;
 /// Instructions after which the loop reports to the executor.
-const STRETCH: u64 = 1 << 12;
+pub(super) const STRETCH: u64 = 1 << 12;
 
 pub struct Running<'r, 'g, 's, 'm> {
     pub executor: &'r mut Executor<'g, 's, 'm>,
@@ -31,12 +33,10 @@ pub struct Running<'r, 'g, 's, 'm> {
 }
 
 impl<'g, 's, 'm> Executor<'g, 's, 'm> {
-    /// Runs until all the warp's lanes wait or have exited. Returns whether any could run.
+    /// Makes ready the paths that have given way, and those whose barrier has opened.
     #[inline(always)]
-    pub fn run_warp(&mut self, block: &mut BlockState, warp: &mut Warp) -> Step<bool> {
-        let mut has_run = false;
-        // A turn that a pause interrupted goes on just where it was.
-        for index in 0..if self.paused.is_none() { warp.paths.len() } else { 0 } {
+    pub fn end_waits(&mut self, block: &mut BlockState, warp: &mut Warp) -> Step {
+        for index in 0..warp.paths.len() {
             match warp.paths[index].wait {
                 Wait::Turn => warp.paths[index].wait = Wait::Nothing,
                 Wait::Barrier { id, passes } if block.barriers.passes(id) != passes => {
@@ -45,6 +45,13 @@ impl<'g, 's, 'm> Executor<'g, 's, 'm> {
                 _ => {}
             }
         }
+        Ok(())
+    }
+
+    /// Runs until all the warp's lanes wait or have exited. Returns whether any could run.
+    #[inline(always)]
+    pub fn run_warp(&mut self, block: &mut BlockState, warp: &mut Warp) -> Step<bool> {
+        let mut has_run = false;
         loop {
             let (path, executed) = if self.paused.is_some()
                 && let Some(paused) = self.paused.take()
@@ -88,17 +95,47 @@ impl<'g, 's, 'm> Executor<'g, 's, 'm> {
         warp: &'r mut Warp,
         path: Path,
     ) -> Running<'r, 'g, 's, 'm> {
-        let module = self.grid.module_at(path.frame.module);
-        let function = &module.program.code.functions[path.frame.function as usize];
+        // SAFETY: while the path runs, the warp's registers are reached only through this value, except by a call
+        // or a return, which end its run.
+        let registers = unsafe { self.registers_of(warp, path.frame, path.mask) };
+        Running::new(self, block, warp, path, registers)
+    }
+
+    /// # Safety
+    /// While the result is in use, nothing else may reach the warp's registers or its scratch rows.
+    #[inline(always)]
+    pub(super) unsafe fn registers_of(&mut self, warp: &mut Warp, frame: Frame, mask: LaneMask) -> Registers {
+        let module = self.grid.module_at(frame.module);
+        let function = &module.program.code.functions[frame.function as usize];
         let index = self.commons.iter().position(|(index, _)| *index == module.index).unwrap_or_else(|| {
             self.commons.push((module.index, self.grid.common_rows(module)));
             self.commons.len() - 1
         });
-        let frame = &mut warp.registers[path.frame.first_row as usize..][..function.frame_rows as usize];
-        // SAFETY: these are the function's frame and its module's common rows. While the path runs, the warp's
-        // registers are reached only through this value, except by a call or a return, which end its run.
-        let registers = unsafe { Registers::new(frame, &mut self.commons[index].1, path.mask, warp.live) };
-        Running { executor: self, block, warp, path, registers, module, function, executed: 0 }
+        let rows = &mut warp.registers[frame.first_row as usize..][..function.frame_rows as usize];
+        let common = self.commons[index].1.as_mut_ptr();
+        let scratch = match &mut self.lockstep_scratch {
+            Some(scratch) => scratch.as_mut_ptr().wrapping_add(warp.index as usize % WARPS * SCRATCH_STRIDE),
+            None => common,
+        };
+        // SAFETY: these are the function's frame and its module's common rows, and the caller has them to itself.
+        let mut registers = unsafe { Registers::new(rows, scratch, common, warp.index) };
+        registers.activate(mask, warp.live);
+        registers
+    }
+}
+
+impl<'r, 'g, 's, 'm> Running<'r, 'g, 's, 'm> {
+    #[inline(always)]
+    pub(super) fn new(
+        executor: &'r mut Executor<'g, 's, 'm>,
+        block: &'r mut BlockState,
+        warp: &'r mut Warp,
+        path: Path,
+        registers: Registers,
+    ) -> Self {
+        let module = executor.grid.module_at(path.frame.module);
+        let function = &module.program.code.functions[path.frame.function as usize];
+        Self { executor, block, warp, path, registers, module, function, executed: 0 }
     }
 }
 
@@ -117,7 +154,7 @@ impl<'g> Running<'_, 'g, '_, '_> {
             if !is_watched {
                 for op in &ops[pc as usize..ops.len().min(meeting as usize).max(pc as usize + 1) - 1] {
                     let Op::Compute(op) = op else { break };
-                    op.lane_loop.run(&mut self.registers, op);
+                    self.compute(op);
                     pc += 1;
                 }
             }
@@ -130,13 +167,18 @@ impl<'g> Running<'_, 'g, '_, '_> {
             self.executed += 1;
             let mut next = pc + 1;
             match op {
-                Op::Compute(op) => op.lane_loop.run(&mut self.registers, op),
+                Op::Compute(op) => self.compute(op),
                 Op::Load(access) => {
                     self.load(access)?;
                     is_watched = self.warp.is_watched();
                 }
                 Op::Store(access) => self.store(access)?,
-                Op::Special(to, special) => self.special(*to, *special),
+                &Op::Special(to, which) => {
+                    // A loop that watches the clock is no deadlock.
+                    self.executor.changes += u64::from(which == Special::Clock);
+                    let warps = from_mut(&mut self.registers);
+                    special::read(self.executor.grid, self.block, warps, (to, which), self.executed);
+                }
                 Op::Jump(target) => next = *target,
                 Op::Branch { predicate, when, target, .. } => {
                     let truths = self.registers.get(predicate.reg).signs();
@@ -174,9 +216,15 @@ impl<'g> Running<'_, 'g, '_, '_> {
         }
     }
 
+    #[inline(always)]
+    fn compute(&mut self, op: &Compute) {
+        let is_whole = self.registers.is_whole();
+        op.lane_loop.run(from_mut(&mut self.registers), op, is_whole);
+    }
+
     /// Returns whether the path goes straight on to the next op.
     #[inline(never)]
-    fn run_rare(&mut self, op: &'g Op) -> Step<bool> {
+    pub(super) fn run_rare(&mut self, op: &'g Op) -> Step<bool> {
         if !self.warp.is_watched() {
             self.announce(WarpEvent::Op(op))?;
         }
@@ -201,7 +249,7 @@ impl<'g> Running<'_, 'g, '_, '_> {
                     array: *array,
                     offset: (*offset).into(),
                 };
-                self.broadcast(*to, address.encode());
+                self.registers.broadcast(*to, address.encode());
             }
             // A probe is no instruction, and takes nothing from a rehearsal's budget.
             Op::Probe(_) => self.executed -= 1,
@@ -233,7 +281,7 @@ impl<'g> Running<'_, 'g, '_, '_> {
     /// Sends some of the running lanes on from `pc` by themselves.
     #[inline(always)]
     pub fn split(&mut self, leaving: LaneMask, pc: u32) {
-        let frame = super::Frame { pc, ..self.path.frame };
+        let frame = Frame { pc, ..self.path.frame };
         self.warp.park(Path {
             mask: leaving,
             frame,
@@ -264,54 +312,10 @@ impl<'g> Running<'_, 'g, '_, '_> {
         self.executor.settle_barriers(self.block)
     }
 
-    #[inline(always)]
-    pub fn broadcast(&mut self, to: Value, bits: u64) {
-        self.registers.set(to.reg, &Row::splat(bits as u32));
-        if to.words > 1 {
-            self.registers.set(to.reg.plus(1), &Row::splat((bits >> 32) as u32));
-        }
-    }
-
-    #[inline(always)]
-    fn special(&mut self, to: Value, special: Special) {
-        let grid = self.executor.grid;
-        let axis = |size: warpbook_model::Dim3, axis: u8| [size.x, size.y, size.z][axis as usize].into();
-        let bits = match special {
-            Special::Thread(_) | Special::Lane => {
-                let row = match special {
-                    Special::Thread(axis) => grid.thread_indices[self.warp.index as usize][axis as usize],
-                    _ => Row::from_fn(|lane| lane as u32),
-                };
-                if to.words > 1 {
-                    self.broadcast(to, 0);
-                }
-                return self.registers.set(to.reg, &row);
-            }
-            Special::Block(axis) => self.block.coordinates[axis as usize].into(),
-            Special::BlockSize(index) => axis(grid.shape.block, index),
-            Special::GridSize(index) => axis(grid.shape.grid, index),
-            Special::Warp => self.warp.index.into(),
-            Special::Multiprocessor => self.block.index % u64::from(crate::hardware::MULTIPROCESSORS),
-            Special::ActiveMask => self.path.mask.into(),
-            Special::Clock => {
-                // A loop that watches the clock is no deadlock.
-                self.executor.changes += 1;
-                4 * (self.block.clock + self.executed)
-            }
-            Special::DynamicSharedBytes => grid.shape.shared_bytes.into(),
-            Special::TotalSharedBytes => grid.shared_bytes.into(),
-            Special::GridWorkspace => grid.workspace,
-        };
-        self.broadcast(to, bits);
-    }
-
     /// The learner's line that the current op is blamed on.
     #[inline]
     pub fn line(&self) -> Line {
-        match self.function.sources[self.path.frame.pc as usize].line {
-            LineId::NONE => self.path.frame.line,
-            id => Line { module: self.module.index, id },
-        }
+        Line::of(self.function.sources[self.path.frame.pc as usize], self.module.index, self.path.frame.line)
     }
 
     /// Stands for the current op's place in the source, with all the calls that led to it.

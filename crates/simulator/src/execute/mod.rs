@@ -5,6 +5,7 @@
 //! [`Path`], and [`Running`] is the path whose turn it is. It announces [events](event) to whatever observes the launch.
 
 mod access;
+mod addresses;
 mod atomic;
 mod barrier;
 mod block;
@@ -15,6 +16,7 @@ mod grid;
 mod interpreter;
 mod launch;
 mod locate;
+mod lockstep;
 mod matrix;
 mod printf;
 mod regions;
@@ -22,22 +24,24 @@ mod regular;
 mod runs;
 mod runtime;
 mod schedule;
+mod special;
+mod transfer;
 mod warp;
 
+pub(crate) use addresses::Regular;
 pub(crate) use atomic::{modify, updated};
 pub(crate) use block::{Block, BlockState};
-pub(crate) use event::{ArrayAccess, BlockEvent, WarpEvent};
+pub(crate) use event::{ArrayAccess, BlockEvent, GlobalAccess, WarpEvent};
 pub(crate) use grid::Grid;
 pub(crate) use interpreter::Running;
 pub(crate) use launch::{LaunchState, PendingGrid};
 pub(crate) use locate::{Backing, Located, Pattern};
 pub(crate) use regions::{OpenRegion, OpenRegions};
-pub(crate) use regular::Regular;
 pub(crate) use runs::{Accessed, LINE, LinePart, Run};
 pub(crate) use schedule::Executor;
 pub(crate) use warp::{Frame, Path, Wait, Warp};
 
-use crate::code::LineId;
+use crate::code::{LineId, Source};
 use crate::loaded::LoadedProgram;
 use crate::{MemoryView, ObserverSet};
 use std::sync::Arc;
@@ -78,6 +82,14 @@ pub(crate) fn fail<T>(error: SimulatorError) -> Step<T> {
 pub(crate) struct Line {
     pub module: u32,
     pub id: LineId,
+}
+
+impl Line {
+    /// The line that an op of a module is blamed on. `caller` stands in for one that is not the learner's.
+    #[inline(always)]
+    pub fn of(source: Source, module: u32, caller: Self) -> Self {
+        if source.line == LineId::NONE { caller } else { Self { module, id: source.line } }
+    }
 }
 
 #[derive(Clone, Copy)]

@@ -31,6 +31,18 @@ impl Run {
         self.offset + (self.lanes * self.size) as usize
     }
 
+    /// Its words in a bitmap, up to 32 at a time: the place of eight bytes there, and its bits among those.
+    #[inline(always)]
+    pub fn words(self) -> impl Iterator<Item = (usize, u64)> {
+        let (mut first, end) = (self.offset / 4, self.end().div_ceil(4));
+        std::iter::from_fn(move || {
+            let count = end.checked_sub(first).filter(|&count| count > 0)?.min(32);
+            let part = (first / 32 * 4, ((1 << count) - 1) << (first % 32));
+            first += 32;
+            Some(part)
+        })
+    }
+
     /// A cell has `1 << shift` bytes.
     #[inline(always)]
     pub fn lines(self, shift: u32) -> impl Iterator<Item = LinePart> {

@@ -60,6 +60,7 @@ impl Running<'_, '_, '_, '_> {
             scope,
             id: u32::MAX,
             roots,
+            memo: Default::default(),
         })
     }
 
@@ -104,7 +105,7 @@ impl Running<'_, '_, '_, '_> {
         let access = self.runtime_access(lane, address, bytes)?;
         self.registers.set_lane(Value { reg: access.data[0], words: 2 }, lane, value);
         let mask = std::mem::replace(&mut self.path.mask, 1 << lane);
-        let stored = self.store_rarely(&access);
+        let stored = self.store_any(&access);
         self.path.mask = mask;
         stored.map(|()| 0)
     }

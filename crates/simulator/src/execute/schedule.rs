@@ -3,6 +3,7 @@
 #![expect(clippy::vec_box, reason = "a block is large, and is moved at each of its turns")]
 
 use super::block::Turn;
+use super::lockstep::{SCRATCH_STRIDE, WARPS};
 use super::runtime::Runtime;
 use super::{Block, BlockEvent, Grid, LaunchState, OpenRegions, Path, Step, Stop, stop};
 use crate::diagnose;
@@ -37,6 +38,10 @@ pub struct Executor<'g, 's, 'm> {
     pub announces_accesses: bool,
     /// Whether its speculation has a screen, in place of the exact check for races.
     pub is_screened: bool,
+    /// Whether it must keep the marks of [`crate::Written`] itself, for the accesses that the observers do not see.
+    pub keeps_marks: bool,
+    /// If warps may run in [lockstep](super::lockstep), the scratch rows of each that does.
+    pub lockstep_scratch: Option<Vec<Row>>,
     /// Present while it runs blocks out of order.
     pub speculation: Option<Box<Speculation>>,
     /// The regions that other threads' executors wrote.
@@ -59,6 +64,8 @@ impl<'g, 's, 'm> Executor<'g, 's, 'm> {
             is_observed,
             announces_accesses: is_observed,
             is_screened: false,
+            keeps_marks: false,
+            lockstep_scratch: None,
             launch,
             commons: vec![(grid.module.index, grid.common_rows(grid.module))],
             regions: OpenRegions::new(grid),
@@ -73,6 +80,12 @@ impl<'g, 's, 'm> Executor<'g, 's, 'm> {
             slots: 0,
             spare: Vec::new(),
         }
+    }
+
+    /// Lets warps run in lockstep, if the kernel does.
+    pub fn allow_lockstep(&mut self) {
+        let rows = self.grid.thread_indices.len().min(WARPS) * SCRATCH_STRIDE;
+        self.lockstep_scratch = self.grid.kernel.allows_lockstep.then(|| vec![Row::ZERO; rows]);
     }
 
     #[inline(always)]
@@ -99,8 +112,8 @@ impl<'g, 's, 'm> Executor<'g, 's, 'm> {
             }
         };
         block.start(self.grid, index);
-        if let Some(screen) = self.speculation.as_mut().and_then(|it| it.screen.as_mut()) {
-            screen.start_block(block.state.shared.len());
+        if let Some(speculation) = &mut self.speculation {
+            speculation.start_block(&block.state);
         }
         self.announce(&block.state, BlockEvent::Started(&block))?;
         Ok(block)
@@ -154,7 +167,8 @@ impl<'g, 's, 'm> Executor<'g, 's, 'm> {
         let guess = blocks.saturating_mul((grid.thread_indices.len() * grid.function.ops.len()) as u64);
         if may_speculate
             && grid.request.child_number.is_none()
-            && self.launch.observers.borrow().can_be_screened()
+            && (self.launch.observers.borrow().can_be_screened()
+                || grid.kernel.allows_lockstep && !self.is_observed)
             && sharing < guess.saturating_add(WORTH_THREADS / 64)
             && self.speculate(0..blocks, Attempt { is_screened: true, is_long: guess > WORTH_THREADS })?
         {

@@ -1,6 +1,6 @@
 //! Functions of one `f32` with no branch and no call, so that a loop over the lanes becomes vector instructions.
 //!
-//! They compute in doubles, with an error near 10⁻¹⁵, and round once.
+//! Most compute in doubles, with an error near 10⁻¹⁵, and round once.
 
 use std::f64::consts::{FRAC_1_PI, LN_2, LOG2_E, PI, SQRT_2};
 
@@ -46,6 +46,16 @@ pub fn multiply_add_down(a: f32, b: f32, c: f32) -> f32 {
     let below =
         if nearest > 0.0 { nearest.to_bits() - 1 } else { (nearest.to_bits() | 1 << 31).wrapping_add(1) };
     if is_above { f32::from_bits(below) } else { nearest }
+}
+
+/// `1 / √x`. Dividing doubles is slow, so it corrects the result of floats by its error, which it finds exactly.
+#[inline(always)]
+pub fn inverse_root(x: f32) -> f32 {
+    let guess = 1.0 / x.sqrt();
+    let product = x * guess;
+    let error = x.mul_add(guess, -product).mul_add(-guess, product.mul_add(-guess, 1.0));
+    let corrected = (guess * error).mul_add(error.mul_add(0.375, 0.5), guess);
+    if corrected.is_nan() { guess } else { corrected }
 }
 
 /// A polynomial, whose constant term comes first.
@@ -118,6 +128,15 @@ mod tests {
             f32::INFINITY,
             -f32::INFINITY,
         ])
+    }
+
+    /// Every other float is one of those from 1 to 4, times a power of 4.
+    #[test]
+    fn an_inverse_root_is_correctly_rounded() {
+        for x in (1f32.to_bits()..4f32.to_bits()).map(f32::from_bits).chain(samples()) {
+            let (ours, exact) = (inverse_root(x), (1.0 / f64::from(x).sqrt()) as f32);
+            assert!(ours.to_bits() == exact.to_bits() || ours.is_nan() && exact.is_nan(), "{x}");
+        }
     }
 
     #[test]

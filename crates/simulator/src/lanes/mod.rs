@@ -1,5 +1,6 @@
 //! Values for all 32 lanes of a warp at once, laid out for the host's vector units.
 
+mod layouts;
 mod registers;
 mod vectors;
 
@@ -9,6 +10,7 @@ pub(crate) use vectors::{Vectors, compiled_for};
 use std::ops::{Deref, DerefMut};
 
 pub const WARP: usize = 32;
+pub const HALF: usize = WARP / 2;
 
 /// Bit `n` stands for lane `n`.
 pub type LaneMask = u32;
@@ -35,6 +37,11 @@ pub fn first_lane(mask: LaneMask) -> usize {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[repr(C, align(64))]
 pub struct Row(pub [u32; WARP]);
+
+// SAFETY: it is an array of integers, and its size is a multiple of its alignment.
+unsafe impl bytemuck::Zeroable for Row {}
+// SAFETY: as above.
+unsafe impl bytemuck::Pod for Row {}
 
 impl Deref for Row {
     type Target = [u32; WARP];

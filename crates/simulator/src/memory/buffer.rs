@@ -64,6 +64,13 @@ impl Buffer {
             }
             viewed += GARBAGE_FILE_BYTES;
         }
+        if len >= MAPPED {
+            // The rest is about to be written anyway, and kernels that stride over it run quicker on large pages.
+            // SAFETY: advice changes no contents.
+            unsafe {
+                libc::madvise(buffer.start.as_ptr().add(viewed).cast(), len - viewed, libc::MADV_HUGEPAGE)
+            };
+        }
         // SAFETY: this is the rest of the buffer, which nothing else knows of yet.
         unsafe { buffer.start.add(viewed).write_bytes(GARBAGE, len - viewed) };
         Some(buffer)

@@ -3,6 +3,7 @@
 pub(crate) mod address;
 mod buffer;
 mod bytes;
+pub(crate) mod relaxed;
 mod storage;
 mod written;
 

@@ -2,8 +2,9 @@
 
 use super::Observer;
 use crate::code::{Op, Order};
-use crate::execute::{Action, ArrayAccess, Backing, Running, Step, WarpEvent};
-use crate::lanes::{Row, WARP, lanes};
+use crate::execute::{
+    Accessed, Action, ArrayAccess, Backing, GlobalAccess, Grid, Regular, Running, Step, WarpEvent,
+};
 use crate::memory::{Atomics, address};
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -118,12 +119,16 @@ impl Observer for Footprints {
     fn warp_event(&mut self, at: &Running, event: WarpEvent) -> Step {
         match event {
             WarpEvent::Access(event) if let Backing::Global(index) = event.located.backing => {
-                self.note(at, index, event)
+                self.note_lanes(at, index, event)
             }
             WarpEvent::Op(Op::Fence(_)) => self.has_fence = true,
             _ => {}
         }
         Ok(())
+    }
+
+    fn regular_access(&mut self, grid: &Grid, access: &GlobalAccess<Regular>) {
+        self.note(grid, access);
     }
 }
 
@@ -136,13 +141,18 @@ impl Footprints {
     }
 
     #[inline(never)]
-    fn note(
-        &mut self,
-        at: &Running,
-        index: u32,
-        &ArrayAccess { access, located, action, changed, .. }: &ArrayAccess,
-    ) {
-        let (region, index) = (&at.executor.regions[index], index as usize);
+    fn note_lanes(&mut self, at: &Running, index: u32, event: &ArrayAccess) {
+        let (&ArrayAccess { access, located, action, changed, .. }, executor) = (event, &*at.executor);
+        let (region, has_changed, line) = (&executor.regions[index], changed != 0, at.line());
+        self.note(
+            executor.grid,
+            &GlobalAccess { access, index, region, places: located, action, has_changed, line },
+        );
+    }
+
+    #[inline(always)]
+    fn note(&mut self, grid: &Grid, event: &GlobalAccess<impl Accessed>) {
+        let (&GlobalAccess { access, region, action, .. }, index) = (event, event.index as usize);
         // The heap may have millions of blocks, and the host can reach none of them.
         if (address::HEAP..address::GLOBAL).contains(&region.address) {
             return;
@@ -164,23 +174,16 @@ impl Footprints {
             _ => Kind::Signal,
         };
         // On several host threads, an atomic is applied later, and does not know what it will change.
-        touched.has_changed |= changed != 0 || action == Action::Atomic;
+        touched.has_changed |= event.has_changed || action == Action::Atomic;
         if touched.line.as_ref().is_none_or(|&(_, wrote)| writes && !wrote) {
-            touched.line = Some((at.executor.grid.source_line(at.line()), writes));
+            touched.line = Some((grid.source_line(event.line), writes));
         }
         let bitmap = &mut touched.bitmaps[kind as usize];
         if bitmap.is_none() {
             *bitmap = Bitmap::new(region.bytes);
         }
         let Some(bitmap) = bitmap else { return };
-        // Lanes that access the same or adjacent bytes are entered together.
-        let step = |lane: usize| located.offsets[(lane + 1) % WARP].wrapping_sub(located.offsets[lane]);
-        let (run_ends, mut first) =
-            (Row::select(|lane| step(lane) & !access.bytes != 0) | 1 << (WARP - 1), 0);
-        for last in lanes(run_ends) {
-            bitmap.set(located.offset(first)..located.offset(last) + access.bytes as usize);
-            first = last + 1;
-        }
+        event.places.for_each_run(access.bytes, |run| bitmap.set(run.offset..run.end()));
     }
 
     pub fn finish(self) -> Footprint {

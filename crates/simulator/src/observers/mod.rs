@@ -17,7 +17,9 @@ mod uninitialized;
 
 pub use breakpoint::{Moment, Until};
 
-use crate::execute::{BlockEvent, BlockState, Executor, Running, Step, WarpEvent};
+use crate::execute::{
+    BlockEvent, BlockState, Executor, GlobalAccess, Grid, Regular, Running, Step, WarpEvent,
+};
 
 /// An observer gets only shared references to the machine. It reports with [`Running::warn`], or by returning a stop.
 ///
@@ -48,6 +50,9 @@ pub(crate) trait Observer: Default + Send {
     fn block_event(&mut self, _executor: &Executor, _block: &BlockState, _event: BlockEvent) -> Step {
         Ok(())
     }
+
+    /// Under the screen, a regular access to global memory is announced in this way, and not as a warp's event.
+    fn regular_access(&mut self, _grid: &Grid, _access: &GlobalAccess<Regular>) {}
 
     /// Asked when a barrier has nobody left to wait for. One that is held stays shut, and its block stalls.
     fn holds_barrier(&mut self, _executor: &Executor, _block: &BlockState, _id: usize) -> bool {
@@ -129,6 +134,11 @@ macro_rules! observers {
             pub fn block_event(&mut self, executor: &Executor, block: &BlockState, event: BlockEvent) -> Step {
                 $(if let Some(observer) = &mut self.$name { observer.block_event(executor, block, event)?; })*
                 Ok(())
+            }
+
+            #[inline(never)]
+            pub fn regular_access(&mut self, grid: &Grid, access: &GlobalAccess<Regular>) {
+                $(if let Some(observer) = &mut self.$name { observer.regular_access(grid, access); })*
             }
 
             #[inline(always)]

@@ -2,7 +2,7 @@
 
 use super::footprint::{Held, Touch};
 use crate::code::{Access, Atomic, Order, Scope, Update};
-use crate::execute::{Accessed, Located, Running, Step, Stop, stop};
+use crate::execute::{Located, Pattern, Running, Step, Stop, stop};
 use crate::lanes::{LaneMask, Row, WARP, lanes};
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
@@ -18,10 +18,14 @@ fn part_of_word(place: usize, size: u32) -> (u32, u32) {
 impl Running<'_, '_, '_, '_> {
     /// Notes an access to an open region, before it happens.
     #[inline(always)]
-    pub fn touch(&mut self, index: u32, touch: Touch, accessed: &impl Accessed, access: &Access) -> Step {
-        let by = (self.block.barriers_passed, self.warp.index);
+    fn touch(&mut self, index: u32, touch: Touch, located: &Located, access: &Access) -> Step {
         let Some(speculation) = &mut self.executor.speculation else { return stop(Stop::Misspeculated) };
-        speculation.touch((index, &self.executor.regions[index]), touch, accessed, access.bytes, by)
+        let is_uniform =
+            || located.mask.count_ones() > 1 && located.pattern(access.bytes) == Pattern::Uniform;
+        let region = (index, &self.executor.regions[index]);
+        speculation
+            .touching(region, (touch, access.bytes), self.block, is_uniform)?
+            .enter(located, self.warp.index)
     }
 
     #[inline(always)]

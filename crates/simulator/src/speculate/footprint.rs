@@ -1,10 +1,12 @@
 //! Which words of global memory one thread has touched, and the atomics that it holds back.
 
 use super::ClaimsByRegion;
-use super::screen::{RegionScreen, Screen};
+use super::screen::{Earlier, RegionScreen, Screen, Visit};
 use super::undo::{Claims, Undo};
 use crate::code::Update;
-use crate::execute::{Accessed, Action, Located, OpenRegion, Run, Step, Stop, modify, stop, updated};
+use crate::execute::{
+    Accessed, Action, BlockState, Located, OpenRegion, Run, Step, Stop, modify, stop, updated,
+};
 use crate::lanes::{Row, lanes};
 use crate::memory::{Bytes, Memory};
 use rustc_hash::FxHashMap;
@@ -49,7 +51,7 @@ pub struct Speculation {
     footprints: Vec<Option<Footprint>>,
     pub(super) held: Vec<Held>,
     pub(super) undo: Undo,
-    pub screen: Option<Screen>,
+    pub(super) screen: Option<Screen>,
 }
 
 #[inline(always)]
@@ -60,20 +62,51 @@ fn allocated(slot: &mut Option<Bytes>, len: usize) -> Step<&Bytes> {
     slot.as_ref().map_or_else(|| stop(Stop::Misspeculated), Ok)
 }
 
-/// Whether several lanes make an access, all at one address.
-#[inline(always)]
-fn is_uniform(accessed: &impl Accessed, size: u32) -> bool {
-    let (mut first, mut count, mut differs) = (None, 0, false);
-    accessed.for_each_run(size, |run| {
-        (count, differs) =
-            (count + 1, differs | (run.lanes > 1 || *first.get_or_insert(run.offset) != run.offset))
-    });
-    count > 1 && !differs
+/// Notes accesses of one kind and size to one region.
+pub struct Touching<'a> {
+    region: &'a OpenRegion,
+    size: u32,
+    bitmap: &'a Bytes,
+    earlier: Earlier<'a>,
+    screen: Option<(Visit, &'a mut RegionScreen)>,
+    undo: Option<(&'a mut Undo, &'a Claims)>,
+}
+
+impl Touching<'_> {
+    /// Notes a warp's access, which is about to happen.
+    #[inline(always)]
+    pub fn enter(&mut self, accessed: &impl Accessed, warp: u32) -> Step {
+        let mut has_doubt = false;
+        accessed.for_each_run(
+            self.size,
+            #[inline(always)]
+            |run: Run| {
+                if let Some((visit, screen)) = &mut self.screen {
+                    has_doubt |= screen.enter(visit.by(warp), run, self.earlier);
+                }
+                for (place, bits) in run.words() {
+                    self.bitmap.update(place, |words: u64| words | bits);
+                }
+                if let Some((undo, claims)) = &mut self.undo {
+                    undo.save(self.region, claims, run.offset);
+                    undo.save(self.region, claims, run.end() - 1);
+                }
+            },
+        );
+        if has_doubt { stop(Stop::Misspeculated) } else { Ok(()) }
+    }
 }
 
 impl Speculation {
     pub(super) fn new(claims: ClaimsByRegion, screen: Option<Screen>, threads: usize) -> Self {
         Self { claims, footprints: Vec::new(), held: Vec::new(), undo: Undo::new(threads), screen }
+    }
+
+    pub fn start_block(&mut self, block: &BlockState) {
+        if let Some(screen) = &mut self.screen {
+            screen.start_block(block.shared.len());
+            self.footprints.iter_mut().flatten().for_each(|footprint| footprint.screen.start_block());
+        }
     }
 
     pub fn changed_regions(&self) -> impl Iterator<Item = u64> {
@@ -101,65 +134,49 @@ impl Speculation {
         });
     }
 
-    /// Notes an access that is about to happen, by a warp of a block that has passed so many barriers.
+    /// Prepares to note accesses of one kind to one region. `is_uniform` says whether the lanes of the first all have
+    /// one address.
     #[inline(always)]
-    pub(super) fn touch(
-        &mut self,
-        (index, region): (u32, &OpenRegion),
-        touch: Touch,
-        accessed: &impl Accessed,
-        size: u32,
-        (barriers_passed, warp): (u64, u32),
-    ) -> Step {
+    pub fn touching<'a>(
+        &'a mut self,
+        (index, region): (u32, &'a OpenRegion),
+        (touch, size): (Touch, u32),
+        block: &BlockState,
+        is_uniform: impl FnOnce() -> bool,
+    ) -> Step<Touching<'a>> {
         if self.footprints.get(index as usize).is_none_or(Option::is_none) {
             self.start_footprint(index as usize, region);
         }
-        let Some(footprint) = &mut self.footprints[index as usize] else { return Ok(()) };
-        allocated(&mut footprint.bitmaps[touch as usize], footprint.bytes.div_ceil(256) * 8)?;
+        let Some(footprint) = &mut self.footprints[index as usize] else { return stop(Stop::Misspeculated) };
+        allocated(&mut footprint.bitmaps[touch as usize], footprint.bytes.div_ceil(256) * 8 + 8)?;
         let Footprint { bitmaps, claims, screen: region_screen, .. } = footprint;
-        let Some(bitmap) = &bitmaps[touch as usize] else { return Ok(()) };
+        let Some(bitmap) = &bitmaps[touch as usize] else { return stop(Stop::Misspeculated) };
         // An atomic is held back, and `are_independent` sees that nothing else has touched its word.
-        let mut screened = match (&mut self.screen, touch) {
+        let screen = match (&mut self.screen, touch) {
             (None, _) | (_, Touch::Sum | Touch::Held) => None,
-            (Some(screen), Touch::Read)
-                if screen.takes_for_input(region_screen, || is_uniform(accessed, size)) =>
-            {
-                None
-            }
+            (Some(screen), Touch::Read) if screen.takes_for_input(region_screen, is_uniform) => None,
             (Some(screen), _) => {
                 let action = if touch == Touch::Read { Action::Read } else { Action::Write };
-                Some((screen.visit(action, barriers_passed, warp)?, screen))
+                let Some(visit) = region_screen.admit(screen.visit(action, block)?, size) else {
+                    return stop(Stop::Misspeculated);
+                };
+                Some((visit, region_screen))
             }
         };
         // An observer may mark an atomic's word as written at once.
         let saves = touch == Touch::Write || touch != Touch::Read && region.storage.written.marks().is_some();
-        let bits = |touch: Touch| {
-            let bitmap = bitmaps[touch as usize].as_ref();
-            #[inline(always)]
-            move |line: usize| bitmap.map_or(0, |bitmap| bitmap.get::<u32>(4 * line))
-        };
-        let mut has_doubt = false;
-        accessed.for_each_run(
+        let earlier = Earlier([Touch::Read, Touch::Write].map(|touch| bitmaps[touch as usize].as_ref()));
+        Ok(Touching {
+            region,
             size,
-            #[inline(always)]
-            |run: Run| {
-                if let Some((visit, screen)) = &mut screened {
-                    let earlier = [bits(Touch::Read), bits(Touch::Write)];
-                    has_doubt |= screen.enter_global(*visit, (index, region_screen), run, earlier);
-                }
-                for part in run.lines(2) {
-                    bitmap.update(4 * part.line, |words: u32| words | part.cells);
-                }
-                if saves {
-                    self.undo.save(region, claims, run.offset);
-                    self.undo.save(region, claims, run.end() - 1);
-                }
-            },
-        );
-        if has_doubt { stop(Stop::Misspeculated) } else { Ok(()) }
+            bitmap,
+            earlier,
+            screen,
+            undo: saves.then_some((&mut self.undo, claims)),
+        })
     }
 
-    /// Adds to this thread's totals for words that it has [touched](Self::touch).
+    /// Adds to this thread's totals for words that it has [touched](Self::touching).
     #[inline(always)]
     pub(super) fn add(&mut self, index: u32, located: &Located, operands: &Row) -> Step {
         let Some(footprint) = &mut self.footprints[index as usize] else { return Ok(()) };

@@ -1,5 +1,6 @@
 //! Copies of pages, in memory up to a limit and in a temporary file beyond it.
 
+use crate::memory::relaxed;
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
@@ -51,6 +52,7 @@ impl Log {
     }
 
     /// Returns the copy's number.
+    #[inline(always)]
     pub fn push(&mut self, page: &[AtomicU32]) -> usize {
         // With no room on the disk, the pages stay in memory.
         if self.pages - self.filed == self.most_chunks.saturating_mul(CHUNK) && self.move_to_file().is_err() {
@@ -61,7 +63,13 @@ impl Log {
             self.chunks.push(spare_chunks().pop().unwrap_or_else(|| vec![0; CHUNK * WORDS].into()));
         }
         let copy = &mut self.chunks[place / CHUNK][place % CHUNK * WORDS..];
-        copy.iter_mut().zip(page).for_each(|(copy, word)| *copy = word.load(Relaxed));
+        let (groups, rest) = page.as_chunks::<{ relaxed::COUNT }>();
+        for (copy, group) in copy.as_chunks_mut().0.iter_mut().zip(groups) {
+            *copy = relaxed::load_words(group);
+        }
+        for (copy, word) in copy[page.len() - rest.len()..].iter_mut().zip(rest) {
+            *copy = word.load(Relaxed);
+        }
         self.pages += 1;
         self.pages - 1
     }

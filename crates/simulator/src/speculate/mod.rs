@@ -5,7 +5,8 @@
 //! finding or wait, the pages that were written are put back and the blocks are run again in order. Atomics whose
 //! result is not used are held back and applied at the end, so they do not count as a dependence.
 //!
-//! With checks on, the first attempt has a [screen](screen) in place of the exact check for races.
+//! The first attempt has a [screen](screen). That stands in for the exact check for races, and lets a block's warps
+//! run in lockstep.
 //!
 //! A racy kernel does make two threads touch one word at once. They reach whatever the kernel can write through
 //! relaxed 32-bit atomics alone, so that gives wrong values, which are thrown away, and never undefined behaviour.
@@ -97,6 +98,10 @@ impl Plan<'_> {
         let mut launch = LaunchState::new(&mut monitor, share.observers);
         let mut executor = Executor::new(&grid, &mut launch);
         (executor.is_screened, executor.announces_accesses) = (is_screened, announces_accesses);
+        if is_screened {
+            executor.keeps_marks = self.environment.tracks_writes;
+            executor.allow_lockstep();
+        }
         let screen = is_screened.then(|| screen::Screen::new(grid.kernel.written_roots.is_some()));
         executor.speculation =
             Some(Box::new(Speculation::new(self.claims.clone(), screen, self.environment.threads)));

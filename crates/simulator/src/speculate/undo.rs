@@ -2,9 +2,10 @@
 
 use super::log::{Log, PAGE, WORDS};
 use crate::execute::OpenRegion;
-use crate::memory::Memory;
-use std::sync::atomic::AtomicU8;
+use crate::lanes::Vectors;
+use crate::memory::{Memory, relaxed};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicU8, AtomicU32};
 
 const UNSAVED: u8 = 0;
 const SAVING: u8 = 1;
@@ -27,11 +28,18 @@ enum Contents<T, Mixed> {
 
 impl<T: Copy + PartialEq, Mixed> Contents<T, Mixed> {
     /// The page that starts at word `start` of `all`, which has an element for each word.
-    fn of<A>(all: &[A], start: usize, load: impl Fn(&A) -> T, keep: impl FnOnce(&[A]) -> Mixed) -> Self {
+    #[inline(always)]
+    fn of<A>(
+        all: &[A],
+        start: usize,
+        (load, load_group): (impl Fn(&A) -> T, impl Fn(&[A]) -> [T; relaxed::COUNT]),
+        keep: impl FnOnce(&[A]) -> Mixed,
+    ) -> Self {
         let page = &all[start..all.len().min(start + WORDS)];
-        let (first, (groups, rest)) = (load(&page[0]), page.as_chunks::<32>());
-        let is_same = |group: &[A]| group.iter().all(|word| load(word) == first);
-        if groups.iter().all(|group| is_same(group)) && is_same(rest) {
+        let (first, (groups, rest)) = (load(&page[0]), page.as_chunks::<{ relaxed::COUNT }>());
+        if groups.iter().all(|group| load_group(group) == [first; relaxed::COUNT])
+            && rest.iter().all(|word| load(word) == first)
+        {
             Self::Filled(first)
         } else {
             Self::Mixed(keep(page))
@@ -64,20 +72,32 @@ impl Undo {
     pub fn save(&mut self, region: &OpenRegion, claims: &Claims, offset: usize) {
         let claim = &claims.0[offset / PAGE];
         if claim.load(Acquire) != SAVED {
-            self.claim(region, claim, offset - offset % PAGE);
+            Vectors::of_host().run(
+                #[inline(always)]
+                || self.claim(region, claim, offset - offset % PAGE),
+            );
         }
     }
 
-    #[inline(never)]
+    #[inline(always)]
     fn claim(&mut self, region: &OpenRegion, claim: &AtomicU8, start: usize) {
         if claim.compare_exchange(UNSAVED, SAVING, Acquire, Acquire).is_ok() {
             let (storage, load) = (&region.storage, |mark: &AtomicU8| mark.load(Relaxed));
-            let marks = (storage.written.marks())
-                .map(|marks| Contents::of(marks, start / 4, load, |page| page.iter().map(load).collect()));
-            let words = (storage.bytes.words()).map(|words| {
-                Contents::of(words, start / 4, |word| word.load(Relaxed), |page| self.log.push(page))
+            let marks = storage.written.marks().map(|marks| {
+                let keep = |page: &[AtomicU8]| page.iter().map(load).collect();
+                Contents::of(marks, start / 4, (load, relaxed::load_bytes), keep)
             });
-            self.pages.extend(words.map(|words| Page { address: region.address, start, words, marks }));
+            if let Some(words) = storage.bytes.words() {
+                let loads = (|word: &AtomicU32| word.load(Relaxed), relaxed::load_words);
+                let words = Contents::of(
+                    words,
+                    start / 4,
+                    loads,
+                    #[inline(always)]
+                    |page| self.log.push(page),
+                );
+                self.pages.push(Page { address: region.address, start, words, marks });
+            }
             claim.store(SAVED, Release);
         }
         while claim.load(Acquire) != SAVED {

@@ -7,6 +7,7 @@ mod bugs;
 mod control;
 mod correct;
 mod damaged;
+mod lockstep;
 mod observers;
 mod random_accesses;
 

@@ -1,5 +1,6 @@
 //! Kernels of random loads, stores, atomics and barriers. A launch must find what a plain comparison of every pair
-//! of accesses does, and give the same findings and memory as the exact checks on one thread.
+//! of accesses does, and give the same findings and memory as the exact checks on one thread. With the checks off,
+//! it must give that memory too.
 
 use crate::harness::{Bench, render, shape};
 use crate::kernel;
@@ -24,6 +25,9 @@ const INTERPRETER: &str = "__shared__ __align__(16) unsigned s[2048];
         if (kind == 5) sum += out[threads + at];
         if (kind == 6) out[threads + at] = value;
         if (kind == 7) atomicAdd(&out[threads + at], 1 << 20);
+        if (kind == 8) ((uint2*)(out + threads))[at] = make_uint2(value, ~value);
+        if (kind == 9) out[threads + at] = 3 * out[threads + at] + value;
+        if (kind == 10) sum += s[at], s[at] = value;
     }
     out[i] = sum + 1;";
 const SHARED_WORDS: u32 = 2048;
@@ -39,6 +43,9 @@ enum Kind {
     Read,
     Write,
     Atomic,
+    WriteOfTwo,
+    Change,
+    SharedChange,
 }
 
 #[derive(Clone, Debug)]
@@ -52,7 +59,7 @@ struct Step {
 
 impl Step {
     fn is_shared(&self) -> bool {
-        (self.kind as u32) < Kind::Read as u32
+        (self.kind as u32) < Kind::Read as u32 || self.kind == Kind::SharedChange
     }
 
     fn index(&self, block: u32, thread: u32, threads: u32) -> u32 {
@@ -89,6 +96,9 @@ fn step() -> impl Strategy<Value = Step> {
         Read,
         Write,
         Atomic,
+        WriteOfTwo,
+        Change,
+        SharedChange,
     ];
     let (shifts, guards) = (vec![0, 0, 0, 0, 0, 0, 1, 5, 32], vec![0, 0, 0, 0, 1, 2, 3]);
     (prop::sample::select(kinds), 0..13u32, prop::sample::select(shifts), prop::sample::select(guards))
@@ -103,15 +113,17 @@ fn reference(steps: &[Step], blocks: u32, threads: u32) -> (bool, bool) {
     for step in steps {
         interval += u32::from(step.kind == Kind::Barrier);
         let is_atomic = matches!(step.kind, Kind::SharedAtomic | Kind::Atomic);
-        let is_store = matches!(step.kind, Kind::SharedWrite | Kind::Write);
+        let is_store =
+            matches!(step.kind, Kind::SharedWrite | Kind::Write) || step.kind as u32 > Kind::Atomic as u32;
         for (block, thread) in (0..blocks * threads).map(|it| (it / threads, it % threads)) {
             let words = match (step.kind, step.index(block, thread, threads)) {
                 (Kind::Barrier, _) | (_, ABSENT) => 0..0,
                 (Kind::SharedReadOfFour, at) => at / 4 * 4..at / 4 * 4 + 4,
+                (Kind::WriteOfTwo, at) => 2 * at..2 * at + 2,
                 (_, at) => at..at + 1,
             };
             for word in words.map(|word| (step.is_shared().then_some(block), word)) {
-                reads_unset |= step.is_shared() && !is_store && !set.contains(&word);
+                reads_unset |= step.is_shared() && step.kind != Kind::SharedWrite && !set.contains(&word);
                 set.extend(is_store.then_some(word));
                 let earlier = history.entry(word).or_default();
                 has_race |=
@@ -132,7 +144,8 @@ fn the_quick_checks_agree_with_the_exact_ones_and_with_a_plain_reference() {
     let program = kernel("", INTERPRETER).optimised;
     let config = ProptestConfig { cases: 1500, failure_persistence: None, ..ProptestConfig::default() };
     let mut runner = TestRunner::new_with_rng(config, TestRng::deterministic_rng(RngAlgorithm::ChaCha));
-    let sizes = (prop::sample::select(vec![1, 3, 40]), prop::sample::select(vec![32, 48, 128]), 1..3usize);
+    let sizes =
+        (prop::sample::select(vec![1, 3, 40]), prop::sample::select(vec![32, 48, 128, 320]), 1..3usize);
     let tally = std::cell::RefCell::new([0; 2]);
     let result = runner.run(
         &(prop::collection::vec(step(), 1..7), sizes, 0..5),
@@ -151,7 +164,7 @@ fn the_quick_checks_agree_with_the_exact_ones_and_with_a_plain_reference() {
                 input.push(step.kind as u32);
                 input.extend((0..blocks * threads).map(|it| step.index(it / threads, it % threads, threads)));
             }
-            let words = (2 * blocks * threads + SHARED_WORDS) as usize;
+            let words = (3 * blocks * threads + 2 * SHARED_WORDS) as usize;
             let new_bench = || {
                 Bench::with(
                     Config { threads: cores, ..Config::default() },
@@ -166,6 +179,9 @@ fn the_quick_checks_agree_with_the_exact_ones_and_with_a_plain_reference() {
                 .with_machine(&program, ObserverSet::checks(true), |mut machine| machine.run(Until::End));
             prop_assert_eq!(&status, &Status::Ended(outcome.clone(), None));
             prop_assert_eq!(quick.output(), exact.output());
+            let mut unchecked = new_bench();
+            unchecked.launch(&program, false);
+            prop_assert_eq!(unchecked.output(), exact.output());
 
             let (has_race, reads_unset) = reference(&steps, blocks, threads);
             let has = |kind| outcome.findings.iter().any(|finding| finding.kind() == kind);

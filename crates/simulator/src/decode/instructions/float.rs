@@ -94,6 +94,17 @@ fn vectorised(opcode: &str, format: Format) -> Option<LaneLoop> {
     })
 }
 
+/// The commonest forms for `float`, without the step that gives a NaN the bits that it has on a GPU.
+fn with_any_nan(opcode: &str) -> Option<LaneLoop> {
+    Some(match opcode {
+        "add" => vector!(|a: f32, b: f32| -> u32 { (a + b).to_bits() }),
+        "sub" => vector!(|a: f32, b: f32| -> u32 { (a - b).to_bits() }),
+        "mul" => vector!(|a: f32, b: f32| -> u32 { (a * b).to_bits() }),
+        "fma" => vector!(|a: f32, b: f32, c: f32| -> u32 { a.mul_add(b, c).to_bits() }),
+        _ => return None,
+    })
+}
+
 /// The forms for `float` that `expf`, `rsqrtf` and the intrinsics of fast math are made of.
 fn vectorised_by_name(name: &str) -> Option<LaneLoop> {
     use single::{flush, narrow_and_flush};
@@ -109,7 +120,8 @@ fn vectorised_by_name(name: &str) -> Option<LaneLoop> {
         };
     }
     Some(match name.strip_suffix(".f32")? {
-        "rsqrt.approx" | "rsqrt.approx.ftz" => approximate!(|a| 1.0 / f64::from(a).sqrt()),
+        "rsqrt.approx" => vector!(|a: f32| -> f32 { single::inverse_root(a) }),
+        "rsqrt.approx.ftz" => vector!(|a: f32| -> f32 { single::inverse_root(flush(a)) }),
         "ex2.approx" | "ex2.approx.ftz" => approximate!(|a| single::exp2(a)),
         "lg2.approx" | "lg2.approx.ftz" => approximate!(|a| single::log2(a)),
         "sin.approx" | "sin.approx.ftz" => approximate!(|a| single::sine(a, 0.0)),
@@ -174,6 +186,11 @@ pub fn arithmetic(b: &mut Builder) -> Lowered {
     if let Some(lane_loop) = plain.or_else(|| vectorised_by_name(&b.instruction.name)) {
         let to = b.target(of)?;
         b.vector(lane_loop, Arithmetic, to, &from)?;
+        if let Some(quicker) =
+            with_any_nan(opcode).filter(|_| plain.is_some() && finish.format == Format::Single)
+        {
+            b.quicker_loops.push((b.function.ops.len() - 1, quicker));
+        }
         if may_fuse && opcode == "mul" && !from.contains(&to) {
             b.products.push([to, from[0], from[1]]);
         }

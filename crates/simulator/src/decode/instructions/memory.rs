@@ -40,6 +40,7 @@ impl<'m> Builder<'_, 'm> {
             scope,
             id,
             roots: 0,
+            memo: Default::default(),
         }
     }
 

@@ -4,8 +4,10 @@
 //! is a write to compare them with, and the list is dropped at the barrier.
 
 use super::tags::Visit;
-use crate::execute::{Accessed, Action, LINE, Located, Regular};
-use crate::lanes::Row;
+use crate::code::Access;
+use crate::execute::{Accessed, Action, LINE, Located, Regular, Step, Stop, stop};
+use crate::lanes::{HALF, LaneMask, Registers, Row, Vectors};
+use crate::memory::GARBAGE;
 
 /// Of each list.
 const MOST_DEFERRED: usize = 1 << 12;
@@ -43,6 +45,53 @@ impl Deferrable for Located {
     }
 }
 
+/// Screens accesses of one kind, between the same two barriers.
+pub struct SharedScreen<'a> {
+    pub(super) tags: &'a mut SharedTags,
+    pub(super) visit: Visit,
+}
+
+impl SharedScreen<'_> {
+    #[inline(always)]
+    pub fn enter(&mut self, accessed: &impl Accessed, size: u32, warp: u32) -> Step {
+        if self.tags.enter(self.visit.by(warp), accessed, size) { stop(Stop::Misspeculated) } else { Ok(()) }
+    }
+
+    /// Drops the latest read that was put off, if the same threads are about to write just those words. Whatever
+    /// would race with the read races with that write too.
+    #[inline(always)]
+    pub fn forget_read(&mut self, written: Regular, size: u32, warp: u32) {
+        if self.tags.regular.last() == Some(&(written, 32 * warp, size)) {
+            self.tags.regular.pop();
+        }
+    }
+
+    /// Called once the lanes of `mask` have their values. A word that nothing has written still holds garbage.
+    #[inline(always)]
+    pub fn loaded(
+        &mut self,
+        registers: &Registers,
+        access: &Access,
+        accessed: &impl Deferrable,
+        mask: LaneMask,
+    ) -> Step {
+        let mut garbage = 0;
+        for &reg in &access.data[..access.words()] {
+            let row = registers.get(reg);
+            garbage |= Row::select(|lane| row[lane] == u32::from_ne_bytes([GARBAGE; 4]));
+        }
+        if garbage & mask == 0 && self.tags.defer(self.visit.by(registers.warp), accessed, access.bytes) {
+            return Ok(());
+        }
+        // Copying it here lets the common case above keep it out of memory.
+        let accessed = *accessed;
+        Vectors::of_host().run(
+            #[inline(always)]
+            move || self.enter(&accessed, access.bytes, registers.warp),
+        )
+    }
+}
+
 impl SharedTags {
     pub fn reserve(&mut self, bytes: usize) {
         self.lines.resize(bytes.div_ceil(LINE), Row::ZERO);
@@ -50,7 +99,7 @@ impl SharedTags {
 
     /// Returns whether the read of whole words has been put off. The caller must see that they were initialised.
     #[inline(always)]
-    pub fn defer<T: Deferrable>(&mut self, visit: Visit, accessed: &T, size: u32) -> bool {
+    fn defer<T: Deferrable>(&mut self, visit: Visit, accessed: &T, size: u32) -> bool {
         if self.deferred_interval != visit.interval {
             self.deferred_interval = visit.interval;
             self.regular.clear();
@@ -67,7 +116,7 @@ impl SharedTags {
 
     /// Returns whether there is a doubt.
     #[inline(always)]
-    pub fn enter(&mut self, visit: Visit, accessed: &impl Accessed, size: u32) -> bool {
+    fn enter(&mut self, visit: Visit, accessed: &impl Accessed, size: u32) -> bool {
         let shift = *self.shift.get_or_insert(size.min(4).ilog2());
         let (visit, mut has_doubt) = (Visit { shift, ..visit }, false);
         if size < 1 << shift {
@@ -77,7 +126,10 @@ impl SharedTags {
             && std::mem::replace(&mut self.eager_interval, visit.interval) != visit.interval
             && self.deferred_interval == visit.interval
         {
-            has_doubt = self.enter_deferred::<Regular>(visit) | self.enter_deferred::<Located>(visit);
+            has_doubt = Vectors::of_host().run(
+                #[inline(always)]
+                || self.enter_deferred::<Regular>(visit) | self.enter_deferred::<Located>(visit),
+            );
         }
         has_doubt | enter(&mut self.lines, visit, accessed, size)
     }
@@ -102,6 +154,13 @@ fn enter(lines: &mut [Row], visit: Visit, accessed: &impl Accessed, size: u32) -
         size,
         #[inline(always)]
         |run| {
+            if run.size == 1 << visit.shift && run.lanes.is_multiple_of(HALF as u32) {
+                let cells = &mut bytemuck::cast_slice_mut(lines)[run.offset >> visit.shift..];
+                for (index, half) in cells[..run.lanes as usize].as_chunks_mut().0.iter_mut().enumerate() {
+                    has_doubt |= visit.enter_half(half, run.first_lane + (HALF * index) as u32);
+                }
+                return;
+            }
             for part in run.lines(visit.shift) {
                 has_doubt |= visit.enter(&mut lines[part.line], run, part);
             }

@@ -3,7 +3,7 @@
 //! A tag is an interval between two barriers, a state and a thread. One of an earlier interval counts for nothing.
 
 use crate::execute::{Action, LinePart, Run};
-use crate::lanes::{Row, all, first_lane};
+use crate::lanes::{HALF, Row, all, first_lane};
 
 const WRITTEN: u32 = 1 << 10;
 /// With [`WRITTEN`], it has been updated by atomics. Without, more than one thread has read it.
@@ -34,6 +34,25 @@ pub struct Visit {
 }
 
 impl Visit {
+    #[inline(always)]
+    pub fn by(self, warp: u32) -> Self {
+        Self { first_thread: 32 * warp, ..self }
+    }
+
+    /// As [`Self::enter`], for half a warp whose lanes access a cell each.
+    #[inline(always)]
+    pub fn enter_half(self, tags: &mut [u32; HALF], first_lane: u32) -> bool {
+        let (now, oldest) = (self.interval << INTERVAL_SHIFT, self.initialised_since << INTERVAL_SHIFT);
+        let (first, mut doubts, mut new) = (now + self.first_thread + first_lane, 0, *tags);
+        for (cell, tag) in new.iter_mut().enumerate() {
+            let doubt;
+            (*tag, doubt) = self.next(*tag, first + cell as u32, now, oldest);
+            doubts |= doubt;
+        }
+        *tags = new;
+        doubts != 0
+    }
+
     /// Enters a part of a run. Returns whether it may be a race, or a read of what nothing wrote.
     #[inline(always)]
     pub fn enter(self, tags: &mut Row, run: Run, part: LinePart) -> bool {
