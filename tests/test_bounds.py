@@ -38,6 +38,14 @@ def test_a_crash_inside_nvrtc_is_an_error_of_that_cell(kernel):
     assert kernel.value("cuda! { __global__ void k() {} } k<<<1, 1>>>()?; kept") == "7"
 
 
+def test_a_compiler_that_was_ended_while_it_waited_is_not_blamed_on_the_next_cell(kernel):
+    for value in range(5):
+        for child in psutil.Process(kernel.pid).children():
+            if "nvrtc" in child.cmdline():
+                child.kill()
+        kernel.run(f"%%cuda\n__global__ void after_{value}(int* p) {{ *p = {kernel.pid}; }}")
+
+
 def test_a_temporary_folder_that_was_removed_is_made_again(tmp_path):
     with Kernel(tmp_path, {"TMPDIR": str(tmp_path)}) as kernel:
         kernel.run("let kept = 7;")

@@ -141,3 +141,27 @@ def test_textures_in_a_cell(kernel):
         seen(grid()?.filtered(), 1.0, 1.0)?, seen(grid()?.wrapped(), 1.1, 0.1)?]""")
     assert values == "[6.0, 3.0, 0.0, 3.5, 1.0]"
     assert "takes 8 values, not 3" in kernel.fail("Texture::new(&[0u8; 3], 4, 2)?").error
+
+
+def test_a_plan_made_from_types_of_elements_and_a_texture_longer_than_its_memory(kernel):
+    result = kernel.run("""%%cuda
+    #include <cstdio>
+    #include <cufftXt.h>
+    __global__ void show(cudaTextureObject_t spectrum) {
+        for (int i = 0; i < 3; i++) printf("%.0f ", fabsf(tex1Dfetch<float2>(spectrum, i).x));
+    }
+    int main() {
+        float wave[] = {2, 1, 0, 1}, *signal; float2* spectrum;
+        cudaMalloc(&signal, sizeof wave), cudaMalloc(&spectrum, 3 * sizeof(float2));
+        cudaMemcpy(signal, wave, sizeof wave, cudaMemcpyHostToDevice);
+        cufftHandle plan; long long n = 4; size_t work;
+        cufftCreate(&plan);
+        cufftXtMakePlanMany(plan, 1, &n, NULL, 1, 1, CUDA_R_32F, NULL, 1, 1, CUDA_C_32F, 1, &work, CUDA_C_32F);
+        cufftXtExec(plan, signal, spectrum, CUFFT_FORWARD);
+        cudaResourceDesc line = {cudaResourceTypeLinear}; cudaTextureDesc plain = {}; cudaTextureObject_t texture;
+        line.res.linear = {spectrum, cudaCreateChannelDesc<float2>(), 8 * sizeof(float2)};
+        cudaCreateTextureObject(&texture, &line, &plain, NULL);
+        show<<<1, 1>>>(texture);
+        cudaDeviceSynchronize();
+    }""")
+    assert result.stdout.split() == ["4", "2", "0"]

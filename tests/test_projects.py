@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import sys
 
 import pytest
 from client import DEVICE, ROOT, warpbook
@@ -67,6 +68,13 @@ def test_a_cudarc_project_runs_unchanged_and_is_told_of_its_bug(tmp_path):
     assert "[0.0, 2.0, 4.0, 6.0, 8.0]" in run_in(tmp_path, "cargo", "run", "--quiet", "--offline", "5")
     told = run_in(tmp_path, "cargo", "run", "--quiet", "--offline", "6", succeeds=False)
     assert "x[5]" in told and "x[i] *= 2" in told and "an illegal memory access" in told, told
+
+
+@on_simulator
+def test_the_driver_has_the_functions_that_its_header_leaves_out(tmp_path):
+    # Before version 0.19, cudarc looks up every function as it starts.
+    look_up = "import ctypes; print(ctypes.CDLL('libcuda.so').cuProfilerInitialize(0, 0, 0))"
+    assert run_in(tmp_path, sys.executable, "-c", look_up).split()[-1] == "0"
 
 
 def test_fields_that_cuda_13_removed_work_with_a_warning(kernel):

@@ -323,6 +323,11 @@ IN_CONTEXT(cuGraphLaunch, (CUgraphExec instance, CUstream stream), cudaGraphLaun
 IN_CONTEXT(cuGraphExecDestroy, (CUgraphExec instance), cudaGraphExecDestroy(instance))
 IN_CONTEXT(cuGraphDestroy, (CUgraph graph), cudaGraphDestroy(graph))
 
+// There is no profiler to tell. Bindings look these up, though `cuda.h` does not declare them.
+ANY_TIME(cuProfilerInitialize, (const char*, const char*, int), 0)
+IN_CONTEXT(cuProfilerStart, (), 0)
+IN_CONTEXT(cuProfilerStop, (), 0)
+
 // The older forms that bindings for an earlier CUDA still look up.
 #if CUDA_VERSION >= 13000
 #undef cuEventElapsedTime

@@ -54,9 +54,11 @@ impl Process {
         ))
     }
 
-    /// After an error, the process is of no more use.
-    fn ask(&mut self, request: &Request, cancel: &AtomicBool) -> Result<Reply, ToolError> {
-        wire::send(&mut self.socket, request).map_err(|_| self.crashed())?;
+    /// `None` if the process ended before it read the request. After that or an error, it is of no more use.
+    fn ask(&mut self, request: &Request, cancel: &AtomicBool) -> Result<Option<Reply>, ToolError> {
+        if wire::send(&mut self.socket, request).is_err() {
+            return Ok(None);
+        }
         let mut cancelled = None;
         while !matches!(poll(&mut [PollFd::new(&self.socket, PollFlags::IN)], Some(&POLL)), Ok(1..)) {
             if cancel.load(Relaxed) && cancelled.get_or_insert_with(Instant::now).elapsed() > GRACE {
@@ -66,7 +68,11 @@ impl Process {
                 return Err(ToolError::Machine(crate::runner::too_much_memory(MOST_GIB)));
             }
         }
-        wire::receive(&mut self.socket).map_err(|_| self.crashed())
+        match wire::receive(&mut self.socket) {
+            Ok(reply) => Ok(Some(reply)),
+            Err(error) if error.kind() == io::ErrorKind::ConnectionReset => Ok(None),
+            Err(_) => Err(self.crashed()),
+        }
     }
 }
 
@@ -96,9 +102,16 @@ impl Processes {
 
     pub fn compile(&self, request: &Request, cancel: &AtomicBool) -> Result<Compiled, ToolError> {
         self.waiting().retain_mut(|process| matches!(process.child.try_wait(), Ok(None)));
-        let waiting = self.waiting().pop();
-        let mut process = waiting.map_or_else(|| self.spawn(), Ok)?;
-        let reply = process.ask(request, cancel);
+        // One that was ended while it waited says nothing about this source.
+        let (process, reply) = loop {
+            let waiting = self.waiting().pop();
+            let is_new = waiting.is_none();
+            let mut process = waiting.map_or_else(|| self.spawn(), Ok)?;
+            let reply = process.ask(request, cancel).transpose();
+            if let Some(reply) = reply.or_else(|| is_new.then(|| Err(process.crashed()))) {
+                break (process, reply);
+            }
+        };
         if self.waiting().len() < KEPT {
             let next = if reply.is_ok() { Some(process) } else { self.spawn().ok() };
             self.waiting().extend(next);

@@ -187,11 +187,18 @@ pub const FFT: &[Signature] = alike!(Other(rt, c = rt.channel()): {
         let (sides, layouts) = Layout::read(rt, rank, sides, [(from, from_step, from_distance), (to, to_step, to_distance)])?;
         rt.make_plan(plan, &sides, layouts, kind, batch).and_then(|()| c.give_if_wanted(work, 0))
     };
+    cufftXtMakePlanMany(plan: i32, rank: i32, sides: P<i64>, from: P<i64>, from_step: i64, from_distance: i64,
+            from_type: u32, to: P<i64>, to_step: i64, to_distance: i64, to_type: u32, batch: i64, work: P<u64>,
+            computed: u32) => {
+        let (sides, layouts) = Layout::read(rt, rank, sides, [(from, from_step, from_distance), (to, to_step, to_distance)])?;
+        let kind = Layout::kind_for(from_type, to_type)?;
+        rt.make_plan(plan, &sides, layouts, kind, batch.try_into().unwrap_or(0)).and_then(|()| c.give_if_wanted(work, 0))
+    };
     // The simulator needs no work area.
     cufftGetSize(plan: i32, work: P<u64>) => rt.plan(plan).and_then(|_| c.give(work, 0));
     cufftSetAutoAllocation(plan: i32, is_on: i32) => rt.plan(plan).map(drop);
     cufftSetWorkArea(plan: i32, area: Address) => rt.plan(plan).map(drop);
-    cufftExecC2C | cufftExecZ2Z (plan: i32, from: Address, to: Address, direction: i32) =>
+    cufftExecC2C | cufftExecZ2Z | cufftXtExec (plan: i32, from: Address, to: Address, direction: i32) =>
         rt.transform(plan, from, to, Some(direction));
     cufftExecR2C | cufftExecD2Z | cufftExecC2R | cufftExecZ2D (plan: i32, from: Address, to: Address) =>
         rt.transform(plan, from, to, None);

@@ -200,7 +200,9 @@ impl Runtime {
                  `cudaMallocPitch` sees to that"
             ));
         }
-        let range = Pitched::new(start, pitch).range(Extent { width: row, height, depth: 1 });
+        // A GPU lets a line of texels be longer than its allocation. Each fetch is checked, as any load is.
+        let needed = if kind == OF_LINE { format.checked()?.bytes() } else { row };
+        let range = Pitched::new(start, pitch).range(Extent { width: needed, height, depth: 1 });
         self.context.allocations().check_range(self.program.caller.site, Role::Texture, range, true)?;
         Ok(Texels { start, pitch, extent: Extent { width, height, depth: 0 }, format, flags: 0 })
     }

@@ -11,8 +11,12 @@ const NVRTC: &str = include_str!("../../stub/nvrtc.cpp");
 const DRIVER: &str = include_str!("../../stub/driver.cpp");
 
 /// The header that a program includes, and the one that declares the functions.
-const HEADERS: [(&str, &str); 3] =
-    [("cublas_v2.h", "cublas_api.h"), ("cufft.h", "cufft.h"), ("curand.h", "curand.h")];
+const HEADERS: [(&str, &str); 4] = [
+    ("cublas_v2.h", "cublas_api.h"),
+    ("cufft.h", "cufft.h"),
+    ("cufftXt.h", "cufftXt.h"),
+    ("curand.h", "curand.h"),
+];
 
 impl Stub {
     /// A library whose header is not installed is left out.

@@ -318,7 +318,7 @@ mod tests {
     #[test]
     fn every_row_of_the_table_has_the_parameters_of_the_toolkits_header() {
         let toolkit = warpbook_toolkit::Toolkit::find(None).unwrap();
-        let headers = [RUNTIME_HEADER, "cublas_api.h", "cufft.h", "curand.h"]
+        let headers = [RUNTIME_HEADER, "cublas_api.h", "cufft.h", "cufftXt.h", "curand.h"]
             .map(|name| toolkit.header(name).unwrap())
             .concat();
         let declared: Vec<_> = functions(&headers).iter().map(|function| function.name).collect();

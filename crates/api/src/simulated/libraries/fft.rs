@@ -4,6 +4,7 @@ use crate::blas::refusal;
 use crate::calls::{Address, Pointer, Stream};
 use crate::channel::Result;
 use crate::simulated::Runtime;
+use bytemuck::Pod;
 use warpbook_model::host_bug::ArgumentRule;
 use warpbook_model::routine::{Axis, Math, Operand, Routine};
 use warpbook_model::{DeviceAddress, Scalar};
@@ -59,25 +60,42 @@ fn padded(sides: &[i32]) -> [u64; 3] {
 
 impl Layout {
     /// The sides of `cufftPlanMany`, and its layouts if it is given both.
-    pub fn read(
+    pub fn read<T: Pod + Into<i64>>(
         runtime: &Runtime,
         rank: i32,
-        sides: Pointer<i32>,
-        given: [(Pointer<i32>, i32, i32); 2],
+        sides: Pointer<T>,
+        given: [(Pointer<T>, T, T); 2],
     ) -> Result<(Vec<i32>, Option<[Self; 2]>)> {
         if !(1..=3).contains(&rank) {
             return Err(refusal(INVALID_VALUE, "rank", rank, ArgumentRule::Among("rank from 1 to 3".into())));
         }
-        let take = |from| runtime.channel().take_all(from, rank as u64);
-        let layout = |(embedding, step, distance): (_, i32, i32)| -> Result<Self> {
+        let narrow = |value: T| value.into().clamp(i32::MIN.into(), i32::MAX.into()) as i32;
+        let take = |from| -> Result<Vec<i32>> {
+            Ok(runtime.channel().take_all(from, rank as u64)?.into_iter().map(narrow).collect())
+        };
+        let layout = |(embedding, step, distance): (_, T, T)| -> Result<Self> {
             Ok(Self {
                 embedding: padded(&take(embedding)?),
-                step: positive("stride", step)? as i64,
+                step: positive("stride", narrow(step))? as i64,
                 distance: distance.into(),
             })
         };
         let is_plain = given.iter().any(|(embedding, ..)| embedding.is_null());
         Ok((take(sides)?, if is_plain { None } else { Some([layout(given[0])?, layout(given[1])?]) }))
+    }
+
+    /// The `cufftType` that turns one `cudaDataType` into another.
+    pub fn kind_for(from: u32, to: u32) -> Result<u32> {
+        let letter = |data_type| match data_type {
+            0 => 'R',
+            1 => 'D',
+            4 => 'C',
+            5 => 'Z',
+            _ => '?',
+        };
+        let name = format!("{}2{}", letter(from), letter(to));
+        let found = KINDS.iter().find(|(_, kind)| *kind == name).map(|&(number, _)| number);
+        found.ok_or_else(|| crate::unsupported("cufftXtMakePlanMany, with these types of elements").into())
     }
 }
 
@@ -161,13 +179,15 @@ impl Runtime {
             (name.trim_start_matches("cufftExec"), self.plan(plan)?);
         let unfit = |status| refusal(status, "plan", plan, ArgumentRule::PlanFor(kind.into()));
         let transform = transform.ok_or_else(|| unfit(INVALID_PLAN))?;
+        // `cufftXtExec` takes any plan, and a direction whether it needs one or not.
+        let kind = if name == "cufftXtExec" { transform.kind } else { kind };
         if transform.kind != kind {
             return Err(unfit(INVALID_VALUE));
         }
         if let Some((name, _)) = [("idata", from), ("odata", to)].into_iter().find(|(_, start)| *start == 0) {
             return Err(refusal(INVALID_VALUE, name, 0, ArgumentRule::NotZero));
         }
-        let is_inverse = match direction {
+        let is_inverse = match direction.filter(|_| matches!(kind, "C2C" | "Z2Z")) {
             None => kind.ends_with(['R', 'D']),
             Some(sign @ (-1 | 1)) => sign == 1,
             Some(other) => {
