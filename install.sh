@@ -63,7 +63,7 @@ install_wheel() {
 }
 
 build_source() {
-  echo "==> Building warpbook (the first time, about 20 minutes divided by your cores)"
+  echo "==> Building warpbook (the first time, about 30 minutes divided by your cores)"
   # Outside the checkout, so that another clone or prefix need not build the dependencies again.
   target=${CARGO_TARGET_DIR:-${XDG_CACHE_HOME:-$HOME/.cache}/warpbook/target}
   PATH=$prefix/toolchain/bin:$PATH CARGO_TARGET_DIR=$target \

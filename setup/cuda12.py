@@ -13,7 +13,7 @@ def main() -> None:
     folder, version = Path(sys.argv[1]), sys.argv[2]
     parts = [
         "cuda-nvcc-impl",
-        "cuda-nvrtc",
+        "cuda-nvrtc-dev",
         "cuda-cudart-dev",
         f"cuda-cccl_{subdir()}",
         "cuda-nvdisasm",

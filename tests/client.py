@@ -8,6 +8,7 @@ import time
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import psutil
 from jupyter_client import KernelManager
 
 ROOT = Path(__file__).parent.parent
@@ -117,6 +118,11 @@ class Kernel:
     @property
     def pid(self):
         return self.manager.provisioner.pid
+
+    def children(self, command):
+        """The kernel's living processes that run one of warpbook's commands, such as `worker`."""
+        children = psutil.Process(self.pid).children()
+        return [child for child in children if command in (child.as_dict(["cmdline"])["cmdline"] or [])]
 
     def reply_to(self, request):
         while (reply := self.client.get_shell_msg(timeout=PATIENCE))["parent_header"]["msg_id"] != request:

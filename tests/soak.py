@@ -93,7 +93,7 @@ class Soak:
         assert said in self.kernel.fail(cell).error
 
     def killed_compiler(self):
-        compilers = [process for process in self.processes() if "nvrtc" in process.cmdline()]
+        compilers = self.kernel.children("nvrtc")
         for compiler in compilers:
             compiler.kill()
         assert eventually(lambda: all(compiler.status() == psutil.STATUS_ZOMBIE for compiler in compilers))
@@ -130,7 +130,7 @@ class Soak:
 
     def killed_worker(self):
         self.kernel.run("synchronize()?;")
-        (worker,) = [process for process in self.processes() if "worker" in process.cmdline()]
+        (worker,) = self.kernel.children("worker")
         worker.kill()
         result = self.kernel.execute("synchronize()?;")
         assert "worker" in result.error + result.shown

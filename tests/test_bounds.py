@@ -29,7 +29,7 @@ def test_a_crash_inside_nvrtc_is_an_error_of_that_cell(kernel):
     kernel.run("let kept = 7;")
     slow = f"#include <cub/block/block_reduce.cuh>\n__global__ void k(int* p) {{ *p = {kernel.pid}; }}"
     request = kernel.client.execute(f"%%cuda\n{slow}")
-    compilers = [child for child in psutil.Process(kernel.pid).children() if "nvrtc" in child.cmdline()]
+    compilers = kernel.children("nvrtc")
     before = [compiler.cpu_times().user for compiler in compilers]
     assert eventually(lambda: any(it.cpu_times().user > then + 0.1 for it, then in zip(compilers, before, strict=True)))
     for compiler in compilers:
@@ -40,9 +40,8 @@ def test_a_crash_inside_nvrtc_is_an_error_of_that_cell(kernel):
 
 def test_a_compiler_that_was_ended_while_it_waited_is_not_blamed_on_the_next_cell(kernel):
     for value in range(5):
-        for child in psutil.Process(kernel.pid).children():
-            if "nvrtc" in child.cmdline():
-                child.kill()
+        for compiler in kernel.children("nvrtc"):
+            compiler.kill()
         kernel.run(f"%%cuda\n__global__ void after_{value}(int* p) {{ *p = {kernel.pid}; }}")
 
 

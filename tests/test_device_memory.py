@@ -1,6 +1,5 @@
 """Buffers and device variables outlive a fault on the device, and an interrupted kernel."""
 
-import psutil
 import pytest
 from client import DEVICE, Kernel
 
@@ -113,7 +112,7 @@ def test_what_belongs_to_the_old_context_is_named(kernel, defined):
 def test_restarts_leak_no_descriptor(kernel, defined):
     def descriptors():
         kernel.fail(":check off\nwild<<<1, 1>>>(&kept, &mut busy)?;")
-        (worker,) = [child for child in psutil.Process(kernel.pid).children() if "worker" in child.cmdline()]
+        (worker,) = kernel.children("worker")
         return worker.num_fds()
 
     assert descriptors() == descriptors()

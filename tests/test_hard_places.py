@@ -73,7 +73,7 @@ def test_the_simulators_threads_can_be_capped(tmp_path):
 
             def count_and_interrupt(result):
                 if "blocks" in result.shown and not counts:
-                    (worker,) = [it for it in psutil.Process(kernel.pid).children() if "worker" in it.cmdline()]
+                    (worker,) = kernel.children("worker")
                     counts.append(worker.num_threads())
                     kernel.manager.interrupt_kernel()
 

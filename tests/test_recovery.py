@@ -86,7 +86,7 @@ def test_an_interrupt_during_a_copy_or_a_plot(kernel, defined, work):
 
 
 def test_a_worker_killed_from_outside(kernel, defined):
-    (worker,) = [child for child in psutil.Process(kernel.pid).children() if "worker" in child.cmdline()]
+    (worker,) = kernel.children("worker")
     worker.kill()
     assert "worker" in kernel.fail("buffer.to_vec()?").error
 

@@ -37,7 +37,7 @@ impl Case {
             (None, None) => " The results are right, but only by luck.".into(),
             (None, Some(_)) => String::new(),
         };
-        Some(format!("{}. The finding above says where and why.{effect}", finding.trim_end_matches('.')))
+        Some(format!("{}. The full finding says where and why.{effect}", finding.trim_end_matches('.')))
     }
 }
 
