@@ -95,7 +95,7 @@ impl Layout {
         };
         let name = format!("{}2{}", letter(from), letter(to));
         let found = KINDS.iter().find(|(_, kind)| *kind == name).map(|&(number, _)| number);
-        found.ok_or_else(|| crate::unsupported("cufftXtMakePlanMany, with these types of elements").into())
+        found.ok_or_else(|| crate::unsupported("cufftXtMakePlanMany, with these types of elements"))
     }
 }
 
