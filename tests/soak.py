@@ -101,6 +101,7 @@ class Soak:
 
     def removed_folder(self):
         shutil.rmtree(next(self.kernel.cwd.glob("warpbook-*")))
+        self.good()
 
     def odd_output(self):
         code = 'std::io::Write::write_all(&mut std::io::stdout(), b"\\xff")?; print!("{}", "line\\n".repeat(300_000));'
