@@ -165,7 +165,8 @@ def soak(steps, seed):
         for step in run.random.choices(list(weights), list(weights.values()), k=steps):
             step()
         after, cells = run.footprint(), kernel.run("()").count
-    assert after[:2] == before[:2], f"processes and descriptors went from {before[:2]} to {after[:2]}"
+    # There may be fewer, as a compiler that was killed is replaced only once it is needed.
+    assert after[0] <= before[0] and after[1] <= before[1], f"processes and descriptors: {before[:2]}, then {after[:2]}"
     assert after[2] < 1.3 * before[2] + 50, f"memory went from {before[2]} to {after[2]} MiB"
     held = f"{after[0]} processes, {after[1]} descriptors, {before[2]} to {after[2]} MiB"
     return f"seed {seed}: {steps} steps, {cells} cells; {held}"
