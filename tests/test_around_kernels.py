@@ -28,6 +28,7 @@ def test_correct_pipelines_are_told_nothing(kernel):
         "saved 250",
         "last 1000",
         "inputs can be read meanwhile: 1 128 7",
+        "set in other ways 5",
         "joined 3",
         "joined 3",
         "from the host function 4",
@@ -42,6 +43,39 @@ def test_each_marked_line_is_told_its_kind(kernel):
     expected = [(number, found[2]) for number, found in marks if found and (DEVICE == "sim" or not found[1])]
     result = kernel.execute(cell)
     assert told(result) == expected, result.shown
+
+
+@pytest.mark.parametrize(("copying", "expected"), [("part", []), ("1 - part", [(15, "stream-race")])])
+def test_a_pipeline_between_two_events(kernel, copying, expected):
+    """On a GPU its launches are not rehearsed, since that would change the time."""
+    result = kernel.execute(f"""%%cuda
+    __global__ void halve(float* y) {{ y[blockIdx.x * blockDim.x + threadIdx.x] /= 2; }}
+    int main() {{
+        float *host, *y, milliseconds;
+        cudaMallocHost(&host, 8192), cudaMalloc(&y, 8192), memset(host, 0, 8192);
+        cudaStream_t streams[2];
+        cudaEvent_t start, end;
+        cudaStreamCreate(streams), cudaStreamCreate(streams + 1);
+        cudaEventCreate(&start), cudaEventCreate(&end);
+        cudaEventRecord(start);
+        cudaMemcpy(y, host, 8192, cudaMemcpyHostToDevice);
+        for (int part = 0; part < 2; part++) {{
+            int at = 1024 * part;
+            halve<<<4, 256, 0, streams[part]>>>(y + at);
+            cudaMemcpyAsync(host + at, y + at, 4096, cudaMemcpyDeviceToHost, streams[{copying}]);
+        }}
+        cudaEventRecord(end), cudaEventSynchronize(end), cudaEventElapsedTime(&milliseconds, start, end);
+        cudaFree(y), cudaFreeHost(host);
+    }}""")
+    assert (told(result), result.error) == (expected, ""), result.shown
+
+
+def test_a_stream_race_after_an_event_in_a_cell(kernel):
+    kernel.run(SCALE)
+    result = kernel.run("""let start = Event::new()?; start.record()?;
+    scale<<<1, 64, 0, &first>>>(&mut on_device, 2.0)?;
+    on_device.copy_to_async(&mut staged, &second)?;""")
+    assert told(result) == [(3, "stream-race")], result.shown
 
 
 @pytest.mark.parametrize("name", ["edge_calls", "more_edge_calls"])

@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from client import DEVICE, ROOT
+from client import ROOT
 
 FOLDER = ROOT / "tests/mistakes"
 COMPILE_ERROR = None
@@ -53,9 +53,6 @@ TOLD = {
     "upload_in_elements": ("uninitialized", "only 256 of the 1024 bytes"),
     "vector_in_kernel": (COMPILE_ERROR, "raw_pointer_cast"),
 }
-# On a GPU the host's own reads and writes are not watched, and launches after an event that may time them are not
-# rehearsed.
-SIMULATOR_ONLY = {"pinned_reused_early", "read_before_async_copy", "streams_unordered"}
 
 
 def as_cell(name):
@@ -67,8 +64,6 @@ def as_cell(name):
 
 @pytest.mark.parametrize("name", TOLD)
 def test_a_mistake_is_explained(kernel, name):
-    if name in SIMULATOR_ONLY and DEVICE != "sim":
-        pytest.skip("only the simulator finds it")
     (kind, words), (cell, marked) = TOLD[name], as_cell(name)
     result = kernel.execute(cell)
     text = f"{result.shown}\n{result.error}"

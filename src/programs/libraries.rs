@@ -74,14 +74,19 @@ pub fn is_nvidias(name: &str) -> bool {
     BUILT_IN.contains(&name.trim_end_matches("_static")) || Library::named(name).is_some()
 }
 
-/// The libraries whose functions these objects and archives call, and do not define.
+/// The libraries whose functions these objects and archives call.
 pub fn called_by(files: &[impl AsRef<Path>]) -> BTreeSet<&'static Library> {
+    undefined_symbols(files).iter().filter_map(|function| Library::of_function(function)).collect()
+}
+
+/// The symbols that these objects and archives use, and do not define.
+pub fn undefined_symbols(files: &[impl AsRef<Path>]) -> BTreeSet<String> {
     let (mut called, mut defined) = (BTreeSet::new(), BTreeSet::new());
     let mut read = |bytes: &[u8]| {
         let Ok(object) = object::File::parse(bytes) else { return };
         for symbol in object.symbols() {
-            let name = symbol.name().ok().filter(|name| Library::of_function(name).is_some());
-            if symbol.is_undefined() { &mut called } else { &mut defined }.extend(name.map(String::from));
+            if symbol.is_undefined() { &mut called } else { &mut defined }
+                .extend(symbol.name().map(String::from));
         }
     };
     for bytes in files.iter().filter_map(|file| std::fs::read(file).ok()) {
@@ -92,5 +97,5 @@ pub fn called_by(files: &[impl AsRef<Path>]) -> BTreeSet<&'static Library> {
             Err(_) => read(&bytes),
         }
     }
-    called.difference(&defined).filter_map(|function| Library::of_function(function)).collect()
+    &called - &defined
 }

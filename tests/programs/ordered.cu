@@ -49,6 +49,26 @@ void sharing() {
     cudaDeviceSynchronize();
 }
 
+struct List {
+    int count, *values;
+};
+__global__ void total(const List* list, const int* more, int* sum) { *sum += list->values[list->count] + *more; }
+
+// Managed memory is set by a call of CUDA's, by the system, by another thread and by a copy.
+void set_in_other_ways() {
+    List* list;
+    int *read, *sum, zero = 0;
+    cudaMallocManaged(&list, sizeof(List)), cudaMallocManaged(&read, 1 << 16), cudaMallocManaged(&sum, sizeof(int));
+    cudaMallocManaged(&list->values, sizeof(int));
+    std::ifstream("/dev/zero").read((char*)read, 1 << 16);
+    std::thread([=] { list->values[0] = 5, list->count = 0; }).join();
+    cudaMemcpy(sum, &zero, sizeof zero, cudaMemcpyDefault);
+    total<<<1, 1>>>(list, read + 9000, sum);
+    cudaDeviceSynchronize();
+    printf("set in other ways %d\n", *sum);
+    cudaFree(list->values), cudaFree(list), cudaFree(read), cudaFree(sum);
+}
+
 void forked(bool is_captured) {
     cudaEvent_t fork, join;
     cudaEventCreateWithFlags(&fork, cudaEventDisableTiming), cudaEventCreateWithFlags(&join, cudaEventDisableTiming);
@@ -107,6 +127,7 @@ void bytes_on_purpose() {
 int main() {
     for (cudaStream_t& stream : streams) cudaStreamCreate(&stream);
     cudaMalloc(&device, N * sizeof(int)), cudaMallocHost(&pinned, N * sizeof(int)), cudaMallocManaged(&managed, N * sizeof(int));
-    chunks(), sharing(), forked(false), forked(true), host_function(), threads(), bytes_on_purpose();
+    chunks(), sharing(), set_in_other_ways();
+    forked(false), forked(true), host_function(), threads(), bytes_on_purpose();
     return cudaDeviceSynchronize();
 }

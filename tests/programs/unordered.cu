@@ -6,6 +6,7 @@
 __global__ void set(int* a, int value) { a[threadIdx.x] = value; }
 __global__ void set_one(int* a, int at) { a[at] = 1; }
 __global__ void count(int* total) { atomicAdd(total, 1); } // simulator: uninitialized
+__global__ void count_again(int* total) { atomicAdd(total, 1); } // uninitialized
 
 cudaStream_t first, second;
 int *device, *pinned, *managed, got[32];
@@ -35,9 +36,18 @@ void on_the_host() {
     managed[500000] = managed[500001] = 0;
     set_one<<<1, 1>>>(managed, 500001);
     got[0] = *(volatile int*)&managed[500000];
-    got[1] = managed[500001]; // simulator: stream-race
+    got[1] = managed[500001]; // stream-race
     cudaDeviceSynchronize();
     count<<<1, 32>>>(managed + 100000);
+    cudaDeviceSynchronize();
+
+    int* total;
+    cudaMallocManaged(&total, sizeof(int));
+    count_again<<<1, 32>>>(total);
+    cudaDeviceSynchronize();
+
+    cudaMemcpyAsync(device, pinned, sizeof got, cudaMemcpyHostToDevice, first);
+    pinned[31] = 0; // stream-race
     cudaDeviceSynchronize();
 
     clock_t before = clock();
@@ -68,8 +78,23 @@ void in_a_graph() {
     cudaGraphExec_t instance;
     cudaGraphNode_t nodes[2];
     cudaGraphCreate(&graph, 0);
-    cudaGraphAddMemcpyNode1D(nodes, graph, nullptr, 0, device, pinned, 8, cudaMemcpyHostToDevice); // simulator: stream-race
+    cudaGraphAddMemcpyNode1D(nodes, graph, nullptr, 0, device, pinned, 8, cudaMemcpyHostToDevice); // stream-race
     cudaGraphAddMemcpyNode1D(nodes + 1, graph, nullptr, 0, pinned + 8, device, 8, cudaMemcpyDeviceToHost);
+    cudaGraphInstantiate(&instance, graph), cudaGraphLaunch(instance, first);
+    cudaDeviceSynchronize();
+}
+
+void in_a_capture() {
+    cudaGraph_t graph;
+    cudaGraphExec_t instance;
+    cudaEvent_t fork, join;
+    cudaEventCreate(&fork), cudaEventCreate(&join);
+    cudaStreamBeginCapture(first, cudaStreamCaptureModeGlobal);
+    cudaEventRecord(fork, first), cudaStreamWaitEvent(second, fork);
+    set<<<1, 32, 0, first>>>(device, 7); // stream-race
+    set<<<1, 32, 0, second>>>(device, 8);
+    cudaEventRecord(join, second), cudaStreamWaitEvent(first, join);
+    cudaStreamEndCapture(first, &graph);
     cudaGraphInstantiate(&instance, graph), cudaGraphLaunch(instance, first);
     cudaDeviceSynchronize();
 }
@@ -77,5 +102,5 @@ void in_a_graph() {
 int main() {
     cudaStreamCreate(&first), cudaStreamCreate(&second);
     cudaMalloc(&device, sizeof got), cudaMallocHost(&pinned, sizeof got), cudaMallocManaged(&managed, 2 << 20);
-    between_streams(), on_the_host(), sizes(), in_a_graph();
+    between_streams(), on_the_host(), sizes(), in_a_graph(), in_a_capture();
 }

@@ -6,6 +6,7 @@
 //! process, a wild write by the program cannot reach it.
 
 mod blas;
+mod branches;
 mod calls;
 mod causes;
 mod channel;
@@ -14,6 +15,7 @@ mod copies;
 mod crash;
 mod diagnostics;
 mod gpu;
+mod guards;
 mod host_notes;
 mod lines;
 mod notice;
@@ -25,20 +27,21 @@ mod tests;
 
 pub use notice::{FailedCall, Listener, Notice, Problem};
 pub use stub::{
-    DEBUGGED_VARIABLE, ELEMENT_TYPES, Extras, INPUT_VARIABLE, Installed, PROFILED_VARIABLE, PROTOCOL, Stub,
-    companion,
+    DEBUGGED_VARIABLE, ELEMENT_TYPES, Extras, INPUT_VARIABLE, Installed, PROFILED_VARIABLE, PROTOCOL,
+    READS_NO_TIME, Stub, companion,
 };
 
-use calls::{CType, Handler, Operation, Signature};
+use calls::{Address, CType, Handler, Operation, Signature};
 use channel::{Channel, Message, Result, Stop};
 use diagnostics::Diagnostics;
 use program::Program;
+use rustix::mm::MprotectFlags;
 use std::fs::File;
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 use std::rc::Rc;
 use warpbook_context::{Allocations, Settings};
-use warpbook_model::command::EventId;
+use warpbook_model::DeviceAddress;
 use warpbook_model::device::Check;
 
 pub struct Options {
@@ -62,8 +65,14 @@ trait Backend {
     fn answer(&mut self, signature: Option<&Signature>, message: &Message) -> Result<u64>;
     /// From now on its launches are profiled, and its commands timed.
     fn begin_profile(&mut self);
-    /// On a GPU: the latest command lay between these two events.
-    fn timed(&mut self, _events: [EventId; 2]) {}
+    /// For the requests that only a stub for a GPU makes.
+    fn follower(&mut self) -> Result<&mut gpu::Follower> {
+        Err(Stop::WrongArguments)
+    }
+    /// An instruction has touched a closed page. Returns what the page is to allow after that instruction.
+    fn touched(&mut self, address: Address, is_write: bool) -> Result<MprotectFlags>;
+    /// A system call is about to read or write the range.
+    fn open_range(&mut self, range: (DeviceAddress, u64), is_write: bool) -> Result<()>;
     /// An NVTX range begins, or with no name ends.
     fn mark_range(&mut self, id: u64, name: Option<String>);
     /// The program has read a clock, as it did before its latest launch.

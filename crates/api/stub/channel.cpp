@@ -3,12 +3,14 @@
 // A question lends the program's memory to the server until the result comes. A note has no answer, and is only
 // sent with the next question, or once many have gathered.
 
+#include <algorithm>
 #include <cuda_runtime_api.h>
 #include <dlfcn.h>
 #include <errno.h>
 #include <execinfo.h>
 #include <ext/stdio_sync_filebuf.h>
 #include <fcntl.h>
+#include <functional>
 #include <iostream>
 #include <link.h>
 #include <map>
@@ -28,6 +30,7 @@
 #include <sys/wait.h>
 #include <type_traits>
 #include <unistd.h>
+#include <utility>
 #include <vector>
 
 namespace {
@@ -157,6 +160,10 @@ void answer(uint64_t number) { answer(&number, sizeof number); }
 // Carries out an order that only this kind of stub knows.
 void obey_own(Order order, uint64_t address, size_t bytes);
 
+// Changes what some pages of pinned or managed memory allow. Each kind of stub has its own form of it.
+bool protect(void* start, size_t bytes, int protection);
+const int OPEN = PROT_READ | PROT_WRITE;
+
 // Does as the server says, until it gives the call's result.
 uint64_t obey() {
     for (;;) {
@@ -169,6 +176,8 @@ uint64_t obey() {
         case READ: answer(memmove(scratch, address, bytes), bytes); break;
         case WRITE: get(scratch, bytes), memmove(address, scratch, bytes); break;
         case PRINT: get(scratch, bytes), fwrite(scratch, 1, bytes, stdout), fflush(stdout); break;
+        // The lowest bits of the address hold the protection.
+        case PROTECT: protect((void*)(order[1] & ~uint64_t(OPEN)), bytes, order[1] & OPEN); break;
         case QUIT: fflush(stdout), _exit(1);
         default: obey_own(Order(order[0]), order[1], bytes);
         }

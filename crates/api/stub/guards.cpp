@@ -1,11 +1,12 @@
 // Pages of pinned and managed memory that the server has closed, since unfinished work uses them. The program's touch
-// of one is passed to the server, and then goes ahead. `simulated/guards.rs` is the other side.
+// of one is passed to the server, and then goes ahead. `guards.rs` is the other side.
 
 namespace {
 
-const int OPEN = PROT_READ | PROT_WRITE;
-
-bool is_in_arena(const void* address) { return (uintptr_t)address - ARENA_START < ARENA_BYTES; }
+// Each kind of stub has its own form of these two. The first says whether the range may have a closed page.
+bool is_guarded(const void* start, size_t bytes);
+// Whether pages have been opened since this thread last asked, so that its fault may be out of date.
+bool has_opened_pages();
 
 // The pages that are open for one instruction only, which can touch two in each of its operands.
 thread_local struct {
@@ -31,22 +32,23 @@ bool set_single_step(ucontext_t*, bool) { return false; }
 bool pass_guard(int number, const siginfo_t* info, ucontext_t* context) {
     uintptr_t size = getpagesize();
     if (number == SIGTRAP && opened_count > 0) {
-        while (opened_count > 0) opened_count--, mprotect(opened[opened_count].page, size, opened[opened_count].protection);
+        while (opened_count > 0) opened_count--, protect(opened[opened_count].page, size, opened[opened_count].protection);
         return set_single_step(context, false);
     }
-    if (number != SIGSEGV || info->si_code != SEGV_ACCERR || !is_in_arena(info->si_addr)) return false;
+    if (number != SIGSEGV || info->si_code != SEGV_ACCERR) return false;
+    if (!is_guarded(info->si_addr, 1)) return has_opened_pages();
     void* page = (void*)((uintptr_t)info->si_addr / size * size);
     int protection = OPEN;
     if (!is_in_call && channel >= 0)
         server::touch(info->si_addr, int(faults_on_write(context)), &protection).trace_fault(context).ask();
     if (protection != OPEN && opened_count < 4 && set_single_step(context, true))
         opened[opened_count++] = {page, protection};
-    return mprotect(page, size, OPEN) == 0;
+    return protect(page, size, OPEN);
 }
 
 // A system call that meets a closed page would fail, and raise no signal.
 void open_range(const void* start, size_t bytes, int is_write) {
-    if (is_in_arena(start) && !is_in_call) server::touch_range(start, bytes, is_write).trace().ask();
+    if (!is_in_call && is_guarded(start, bytes)) server::touch_range(start, bytes, is_write).trace().ask();
 }
 
 } // namespace
@@ -59,6 +61,11 @@ void open_range(const void* start, size_t bytes, int is_write) {
 OPENING(ssize_t, write, (int file, const void* data, size_t bytes), (file, data, bytes), bytes, false)
 OPENING(ssize_t, pread, (int file, void* data, size_t bytes, off_t at), (file, data, bytes, at), bytes, true)
 OPENING(ssize_t, pwrite, (int file, const void* data, size_t bytes, off_t at), (file, data, bytes, at), bytes, false)
+OPENING(ssize_t, pread64, (int file, void* data, size_t bytes, off_t at), (file, data, bytes, at), bytes, true)
+OPENING(ssize_t, pwrite64, (int file, const void* data, size_t bytes, off_t at), (file, data, bytes, at), bytes, false)
+OPENING(ssize_t, recv, (int file, void* data, size_t bytes, int flags), (file, data, bytes, flags), bytes, true)
+OPENING(ssize_t, send, (int file, const void* data, size_t bytes, int flags), (file, data, bytes, flags), bytes, false)
+OPENING(ssize_t, getrandom, (void* data, size_t bytes, unsigned flags), (data, bytes, flags), bytes, true)
 OPENING(size_t, fread, (void* data, size_t size, size_t count, FILE* file), (data, size, count, file), size * count, true)
 OPENING(size_t, fwrite, (const void* data, size_t size, size_t count, FILE* file), (data, size, count, file),
         size * count, false)

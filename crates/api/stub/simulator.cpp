@@ -14,10 +14,12 @@ cudaError_t simulate(Request& request) {
 
 cudaError_t forward(Request request) { return simulate(request.trace()); }
 
+bool is_guarded(const void* start, size_t) { return (uintptr_t)start - ARENA_START < ARENA_BYTES; }
+bool has_opened_pages() { return false; }
+bool protect(void* start, size_t bytes, int protection) { return mprotect(start, bytes, protection) == 0; }
+
 void obey_own(Order order, uint64_t address, size_t bytes) {
     if (order == UNMAP) munmap((void*)address, bytes);
-    // The lowest bits of the address hold the protection.
-    if (order == PROTECT) mprotect((void*)(address & ~uint64_t(OPEN)), bytes, address & OPEN);
     if (order == MAP) {
         void* mapped = mmap((void*)address, bytes, OPEN, MAP_SHARED, arena_file, address - ARENA_START);
         if (mapped != (void*)address && mapped != MAP_FAILED) munmap(mapped, bytes);

@@ -91,7 +91,7 @@ impl Allocations {
         self.device_bytes
     }
 
-    pub(crate) fn host_can_reach_any(&self) -> bool {
+    pub fn host_can_reach_any(&self) -> bool {
         self.shared_with_host > 0
     }
 

@@ -10,7 +10,7 @@ use warpbook_model::{KernelId, Site};
 /// About 100 ms of the simulator with all its checks on.
 const PER_CELL: u64 = 1_000_000;
 /// What a repeated launch may take, and the least that a first one is offered while any budget is left.
-const SHARE: u64 = PER_CELL / 16;
+pub const SHARE: u64 = PER_CELL / 16;
 /// Stands for setting up, so that a loop of tiny launches runs out too.
 const SET_UP: u64 = PER_CELL / 128;
 /// Repeated launches leave this much for sites that have not been reached yet.

@@ -73,6 +73,12 @@ impl<D: DeviceView + ?Sized> Context<D> {
         {
             self.review_footprint(&running, &rehearsal.footprint);
             self.enter_footprint(&running, rehearsal.footprint.clone());
+        } else if self.streams.count() > 1
+            && self.may_race()
+            && self.streams.is_timing(None)
+            && let Some(running) = self.running_launch(launch)
+        {
+            self.enter_timed_launch(running);
         }
     }
 

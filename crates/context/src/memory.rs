@@ -22,6 +22,23 @@ impl<D: DeviceView + ?Sized> Context<D> {
             .insert(TrackedAllocation { usage, ..TrackedAllocation::new(allocation, kind, site) });
     }
 
+    /// Counts a GPU's managed allocation as uninitialised, and returns its size. The caller must see the host use it.
+    pub fn follow(&mut self, start: DeviceAddress) -> Option<u64> {
+        self.allocations
+            .holding(start)
+            .map(|it| it.bytes)
+            .inspect(|&bytes| self.initialised.allocated(start, bytes))
+    }
+
+    /// Whether some of a GPU's allocation may still count as uninitialised.
+    pub fn is_following(&self, start: DeviceAddress) -> bool {
+        self.initialised.written(start).is_some()
+    }
+
+    pub fn stop_following(&mut self, start: DeviceAddress) {
+        self.initialised.stop_following(start);
+    }
+
     /// Enters that an allocation may no longer be used.
     pub fn track_free(&mut self, address: DeviceAddress, site: Site) {
         if let Some(allocation) = self.allocations.holding(address) {

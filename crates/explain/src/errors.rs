@@ -282,7 +282,7 @@ fn not_rehearsed(reason: &NotRehearsed, language: Language) -> String {
             "an `Event` has been recorded in this cell, and its time would be wrong",
             "an event has been recorded, and its time would be wrong",
         ),
-        NotRehearsed::InGraph => "it is part of a graph. `:device sim` checks those",
+        NotRehearsed::InGraph => "it is being captured, and only a graph's first launch can be",
         NotRehearsed::AsksAboutDevice => "it asks about the GPU, and only the GPU can answer",
         NotRehearsed::NoDebugBuild => "it has no `-G` build",
         NotRehearsed::PastBudget => "its `-G` build is too large",

@@ -16,6 +16,8 @@ use warpbook_model::{CompiledKernel, DataType, DeviceAddress, Dim3, Failure, Sit
 pub enum Request {
     /// Precedes a cell's first request, and renews the budget for rehearsals. No reply.
     BeginCell(Check),
+    /// Waits for the device, and makes the checks that had to wait until no event could time them. Replies `Done`.
+    EndCell,
     /// Has a bug be told again, though it has been told in this cell. There is no reply.
     ForgetFindings,
     /// Replies `Address`. The memory is uninitialised. Zero bytes give the null address.

@@ -58,6 +58,11 @@ impl Ranges {
         self.0.splice(first..end, [joined]);
     }
 
+    pub fn without(mut self, other: &Self) -> Self {
+        other.iter().for_each(|range| self.remove(range));
+        self
+    }
+
     pub fn remove(&mut self, window: Range<u64>) {
         if self.within(window.clone()).next().is_some() {
             self.0 = self

@@ -188,7 +188,7 @@ pub(crate) fn begin_cell(check: Check, epoch: Option<Epoch>) {
 /// Waits for whatever the cell left running.
 pub(crate) fn end_cell() -> Result<(), Failure> {
     match state().open.as_mut().filter(|open| open.used_in_cell && !open.broken && !open.is_restarting) {
-        Some(connection) => connection.wait(Wait::Device),
+        Some(connection) => connection.ask(&Request::EndCell).map(drop),
         None => Ok(()),
     }
 }

@@ -12,7 +12,7 @@ mod syntax;
 mod text;
 
 pub use parser::parse;
-pub use steering::is_steered_by_data;
+pub use steering::{addresses_depend_on_data, is_steered_by_data};
 pub use syntax::{
     Class, Function, InitialAddress, Instruction, Operand, Position, Space, Statement, SyntaxTree, Type,
     Variable,

@@ -1,4 +1,4 @@
-//! Whether the values in memory can change how much work a kernel does.
+//! Whether the values in memory can change which addresses a kernel uses, or how much work it does.
 //!
 //! It follows loaded values through registers, whatever the order of the code, and errs towards "they can".
 
@@ -6,7 +6,7 @@ use crate::{Instruction, Operand, Statement};
 use std::collections::HashSet;
 
 /// Their time depends on their operands.
-const UNEVEN: [&str; 6] = ["div", "rem", "rcp", "sqrt", "brx", "nanosleep"];
+const UNEVEN: [&str; 5] = ["div", "rem", "rcp", "sqrt", "nanosleep"];
 /// They read the carry flag, which has no name to follow.
 const CARRYING: [&str; 3] = ["addc", "subc", "madc"];
 
@@ -50,7 +50,16 @@ fn data_registers<'p>(code: &[&'p Instruction]) -> HashSet<&'p str> {
     }
 }
 
+pub fn addresses_depend_on_data(ptx: &str, entry: &str) -> bool {
+    steers(ptx, entry, &[])
+}
+
 pub fn is_steered_by_data(ptx: &str, entry: &str) -> bool {
+    steers(ptx, entry, &UNEVEN)
+}
+
+/// Whether data can reach an address, a condition, a call, or an operand of one of the `opcodes`.
+fn steers(ptx: &str, entry: &str, opcodes: &[&str]) -> bool {
     let module = crate::parse(ptx).unwrap_or_default();
     let Some(body) = module.function(entry).and_then(|kernel| kernel.body.as_ref()) else { return true };
     let code: Vec<_> = body
@@ -59,8 +68,8 @@ pub fn is_steered_by_data(ptx: &str, entry: &str) -> bool {
         .collect();
     let data = data_registers(&code);
     code.iter().any(|instruction| {
-        let is_uneven = UNEVEN.contains(&instruction.opcode());
-        let steering = instruction.operands.iter().filter(|operand| is_uneven || is_address(operand));
+        let all_matter = instruction.opcode() == "brx" || opcodes.contains(&instruction.opcode());
+        let steering = instruction.operands.iter().filter(|operand| all_matter || is_address(operand));
         instruction.opcode() == "call" || steering.chain(&instruction.guard).any(|it| holds_data(it, &data))
     })
 }

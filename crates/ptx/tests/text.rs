@@ -153,7 +153,9 @@ fn branches_addresses_and_slow_instructions_are_steered_by_data() {
     ] {
         let source =
             format!("extern \"C\" __global__ void k(float* x, int n) {{ int i = threadIdx.x; {body} }}");
-        assert_eq!(ptx::is_steered_by_data(&compiled(&source, "-lineinfo"), "k"), is_steered, "{body}");
+        let (ptx, is_only_slow) = (compiled(&source, "-lineinfo"), body.contains("1 / x"));
+        assert_eq!(ptx::is_steered_by_data(&ptx, "k"), is_steered, "{body}");
+        assert_eq!(ptx::addresses_depend_on_data(&ptx, "k"), is_steered && !is_only_slow, "{body}");
     }
 }
 

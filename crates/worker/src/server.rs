@@ -11,7 +11,7 @@ use warpbook_gpu::Gpu;
 use warpbook_ipc::device::{Reply, Request};
 use warpbook_ipc::link::Link;
 use warpbook_ipc::wire;
-use warpbook_model::command::{Command, Submission};
+use warpbook_model::command::{Command, Submission, Wait};
 use warpbook_model::device::Report;
 use warpbook_model::trial::Measurement;
 use warpbook_model::{DeviceError, Failure};
@@ -93,6 +93,11 @@ impl Server {
                 self.answer(|context| context.texture_object(texture).map(Reply::Number))
             }
             Request::Wait(wait) => self.answer(|context| context.wait(wait).map(done)),
+            Request::EndCell => self.answer(|context| {
+                let waited = context.wait(Wait::Device);
+                context.review_timed_launches();
+                waited.map(done)
+            }),
             Request::CreateStream => {
                 self.answer(|context| context.create_stream(StreamOptions::default()).map(Reply::Stream))
             }

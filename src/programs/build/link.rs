@@ -3,16 +3,17 @@
 use super::Build;
 use super::runtime::Runtime;
 use super::steps::{Outcome, both, cached};
-use crate::programs::libraries::is_nvidias;
+use crate::programs::libraries::{is_nvidias, undefined_symbols};
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use warpbook_api::Extras;
+use warpbook_api::{Extras, READS_NO_TIME};
 use warpbook_toolkit::ToolError;
 use warpbook_toolkit::cache::Key;
 
 /// The section that holds an object's relocatable device code.
 const RELOCATABLE: &[u8] = b"__nv_relfatbin";
+const ELAPSED_TIME: &str = "cudaEventElapsedTime";
 
 impl Build<'_> {
     fn objects(&self, into: &mut Vec<PathBuf>) -> Outcome {
@@ -59,7 +60,8 @@ impl Build<'_> {
         let add = |key: Key, input| self.input_key(input).map(|own| key.with(format!("{own:?}")));
         let key = self.invocation.inputs.iter().try_fold(self.key, add)?;
         // A library of the learner's own can change unseen.
-        let cache = self.cache.as_ref().filter(|_| !self.invocation.line.has(&["L", "Xlinker"]));
+        let has_own_libraries = self.invocation.line.has(&["L", "Xlinker"]);
+        let cache = self.cache.as_ref().filter(|_| !has_own_libraries);
         cached(cache, key, product, || {
             let (builder, mut objects) = (self.builder, Vec::new());
             // The usual stub is compiled meanwhile, if the cache lacks it.
@@ -80,6 +82,10 @@ impl Build<'_> {
                         &self.run(self.linker(&objects, &self.folder.join("device.o"))?.arg("-dlink"))?;
                 }
                 linker.args(["--no-device-link", "-cudart=none", "-cudadevrt=none"]);
+            } else if !has_own_libraries
+                && !undefined_symbols(&objects).iter().any(|it| it.starts_with(ELAPSED_TIME))
+            {
+                linker.args(["-Xlinker", &format!("--defsym={READS_NO_TIME}=__wrap_{ELAPSED_TIME}")]);
             }
             log.text += &self.run(&mut linker)?;
             Ok(log)

@@ -9,7 +9,7 @@ use super::*;
 use crate::channel::{Stop, check_among, check_flags, fail};
 use crate::copies::{DEVICE_TO_DEVICE, Pitched};
 use crate::simulated::{MOST_ATTRIBUTES, NodeKind, NodeWork};
-use warpbook_model::ErrorCode;
+use warpbook_model::{DeviceAddress, ErrorCode};
 
 pub static SECTIONS: [&[Signature]; 5] = [STUB, OPERATIONS, QUERIES, OTHERS, GRAPHS];
 
@@ -18,7 +18,18 @@ type P<T> = Pointer<T>;
 const STUB: &[Signature] = calls!(Stub(backend): {
     begin(toolkit_version: u32) => { backend.program().toolkit_version = toolkit_version; Ok(0) };
     end() => { backend.finish(); backend.program().finish(); Ok(0) };
-    timed(start: Event, end: Event) => { backend.timed([start.id(), end.id()]); Ok(0) };
+    timed(start: Event, end: Event) => { backend.follower()?.enter_events([start.id(), end.id()]); Ok(0) };
+    begin_graph(stream: Stream) => Ok(backend.follower()?.begin_graph(stream).into());
+    graph_step(after: Bytes) => { backend.follower()?.begin_step(&bytemuck::pod_collect_to_vec(&after.0)); Ok(0) };
+    end_graph() => { backend.follower()?.end_graph(); Ok(0) };
+    close_pages(scratch: Address) => Ok(backend.follower()?.close_pages(scratch)? as u64);
+    leave_pages_open(is_for_good: i32) => { backend.follower()?.leave_pages_open(is_for_good != 0); Ok(0) };
+    touch(address: Address, is_write: i32, protection: P<u32>) => {
+        let allowed = backend.touched(address, is_write != 0)?;
+        backend.program().channel.give(protection, allowed.bits()).map(|()| 0)
+    };
+    touch_range(start: Address, bytes: u64, is_write: i32) =>
+        backend.open_range((DeviceAddress(start), bytes), is_write != 0).map(|()| 0);
     input(to: Address, most: u64) => backend.program().diagnostics.input(to, most);
     add_unit(unit: u64, ptx: Address, ptx_bytes: u64, debug_ptx: Address, debug_bytes: u64,
             is_relocatable: i32) =>
@@ -249,10 +260,6 @@ const QUERIES: &[Signature] = calls!(Query(rt, c = rt.channel()): {
 
 const OTHERS: &[Signature] = calls!(Other(rt, c = rt.channel()): {
     place_managed() => rt.place_managed_variables();
-    touch(address: Address, is_write: i32, protection: P<u32>) [AfterFault] =>
-        c.give(protection, rt.touched(address, is_write != 0)?.bits());
-    touch_range(start: Address, bytes: u64, is_write: i32) [AfterFault] =>
-        rt.open_range(start, bytes, is_write != 0);
 
     cudaMalloc3D(result: P<PitchedPointer>, extent: Extent) [Allocates] => rt.allocate_box(result, extent);
     cudaHostRegister(address: Address, bytes: u64, flags: u32) [Allocates] =>

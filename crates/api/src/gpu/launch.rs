@@ -1,12 +1,12 @@
 //! A program's launches on a GPU: rehearsing one before it is made, and entering or explaining it afterwards.
 
 use super::Follower;
-use crate::calls::{LaunchCall, RehearsalRequest, Stream};
+use crate::calls::{Address, LaunchCall, RehearsalRequest, Stream};
 use crate::channel::{Result, Stop};
 use std::rc::Rc;
-use warpbook_context::{AllocationKind, Interest, LoadedKernel, NULL_REACH, Rehearsal, Unseen};
+use warpbook_context::{AllocationKind, Interest, LoadedKernel, NULL_REACH, Rehearsal};
 use warpbook_model::command::{Command, Launch, Submission};
-use warpbook_model::device::{Attribute, Check};
+use warpbook_model::device::Check;
 use warpbook_model::error::NotRehearsed;
 use warpbook_model::validation::KernelNeeds;
 use warpbook_model::{DeviceError, KernelId, Variable};
@@ -17,22 +17,39 @@ const ASK_IF_CHANGED: u64 = 1;
 const ASK_ALWAYS: u64 = 2;
 const DO_NOT_LAUNCH: u64 = 3;
 
+/// The compiler's own tables, whose names start with underscores, never change.
+fn is_learners(variable: &Variable) -> bool {
+    !variable.name.starts_with("__")
+}
+
 impl Follower {
     /// The kernel, with what the driver now says that it needs.
     fn load(&mut self, request: &RehearsalRequest) -> Result<Rc<LoadedKernel>> {
-        let (gpu, function) = (self.context.device(), request.launch.function);
-        if gpu.connect(request.scratch)? && gpu.attribute(Attribute::PageableMemoryAccess)? != 0 {
-            self.context.lose_track(Unseen::Memory);
-        }
-        let needs = self.context.device().needs(request.handle)?;
+        self.connect(request.scratch)?;
+        let (function, needs) = (request.launch.function, self.context.device().needs(request.handle)?);
         let Some(kernel) = self.context.loaded_kernel(KernelId(function)) else {
             let source = self.program.code.kernel(function)?;
             return Ok(self.context.track_kernel(source, needs, |gpu, variable| {
                 gpu.variable(request.handle, &variable.symbol)
             }));
         };
-        kernel.needs.update(|known| KernelNeeds { max_shared_bytes: needs.max_shared_bytes, ..known });
+        kernel.needs.update(|KernelNeeds { max_threads, required_block, .. }| KernelNeeds {
+            max_threads,
+            required_block,
+            ..needs
+        });
         Ok(kernel)
+    }
+
+    /// Enters a kernel with no question to the driver. That is enough unless its module has variables.
+    fn load_unasked(&mut self, function: Address) {
+        if self.context.check() != Check::Off
+            && self.context.loaded_kernel(KernelId(function)).is_none()
+            && let Ok(source) = self.program.code.kernel(function)
+            && !source.module.variables.iter().any(is_learners)
+        {
+            self.context.track_kernel(source, KernelNeeds::default(), |_, _| None);
+        }
     }
 
     /// Enters the allocations that the arguments point into, and that no followed call has made.
@@ -59,12 +76,10 @@ impl Follower {
             return Ok(None);
         }
         // A rehearsal would start such a variable from its first value, which an earlier launch may have changed.
-        // The compiler's own tables, whose names start with underscores, never change.
         let is_bound =
             |symbol: &String| kernel.module.bindings.iter().any(|bound| bound.variable.symbol == *symbol);
-        let is_own = |variable: &&Variable| !variable.name.starts_with("__");
         if let Some(lost) =
-            kernel.module.source.variables.iter().filter(is_own).find(|it| !is_bound(&it.symbol))
+            kernel.module.source.variables.iter().find(|it| is_learners(it) && !is_bound(&it.symbol))
         {
             return Ok(self
                 .context
@@ -134,6 +149,7 @@ impl Follower {
     /// Enters a launch that has been made with no rehearsal.
     pub(super) fn follow_launch(&mut self, call: &LaunchCall, stream: Stream) {
         self.program.diagnostics.causes().launched(self.program.caller.site);
+        self.load_unasked(call.function);
         match (self.context.loaded_kernel(KernelId(call.function)), self.program.launch(call)) {
             (Some(_), Ok(launch)) => self.track(Some(stream), Command::Launch(launch)),
             _ => {

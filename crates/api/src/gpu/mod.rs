@@ -6,24 +6,28 @@
 
 mod copies;
 mod device;
+mod graphs;
+mod guards;
 mod launch;
 mod profile;
 
 use crate::Backend;
 use crate::blas::{BlasCall, Unread};
+use crate::branches::Branches;
 use crate::calls::{Address, Event, Handler, Operation, Signature, Stream};
 use crate::channel::{Message, Result, Stop, fail};
 use crate::program::Program;
 use device::ProgramGpu;
 use object::Object;
+use rustix::mm::MprotectFlags;
 use std::collections::HashMap;
 use std::path::Path;
 use warpbook_context::{
     AllocationKind, Allocations, Client, Context, Movement, Settings, Unseen, check_size,
 };
 use warpbook_explain::{Language, call_name, failure};
-use warpbook_model::command::{Command, EventId, Handle, StreamId, Submission, Wait};
-use warpbook_model::device::Check;
+use warpbook_model::command::{Command, Handle, StreamId, Submission, Wait};
+use warpbook_model::device::{Attribute, Check};
 use warpbook_model::host_bug::User;
 use warpbook_model::routine::Routine;
 use warpbook_model::{Allocation, DataType, DeviceAddress, DeviceError, ErrorCode, Failure};
@@ -44,6 +48,9 @@ pub struct Follower {
     uses_several_gpus: bool,
     /// In a profiled program, each thread's latest command, until its events are known.
     untimed: HashMap<u64, Option<Submission>>,
+    /// By thread, the graph that it is launching node by node.
+    graphs: HashMap<u64, Branches>,
+    guards: guards::GpuGuards,
 }
 
 /// Whether the executable calls a library that can use the GPU without the runtime, such as cuBLAS.
@@ -74,7 +81,21 @@ impl Follower {
             real_fault: None,
             uses_several_gpus: false,
             untimed: HashMap::new(),
+            graphs: HashMap::new(),
+            guards: guards::GpuGuards::default(),
         }
+    }
+
+    /// Lets the server call the driver through the stub, which is in a call.
+    fn connect(&mut self, scratch: Address) -> Result<()> {
+        let gpu = self.context.device();
+        if gpu.connect(scratch)? {
+            self.guards.is_impossible = gpu.attribute(Attribute::ConcurrentManagedAccess)? == 0;
+            if gpu.attribute(Attribute::PageableMemoryAccess)? != 0 {
+                self.context.lose_track(Unseen::Memory);
+            }
+        }
+        Ok(())
     }
 
     fn stream(&mut self, stream: Option<Stream>) -> StreamId {
@@ -109,7 +130,9 @@ impl Follower {
         let channel = self.program.channel.clone();
         match operation {
             Operation::Allocate { result, bytes, kind, .. } => {
-                self.allocated(channel.take(result)?, bytes, kind)
+                let start = channel.take(result)?;
+                self.allocated(start, bytes, kind);
+                self.guards.fresh = (kind == AllocationKind::Managed).then_some(DeviceAddress(start));
             }
             Operation::AllocatePitched { result, pitch, width, rows } => {
                 let (start, pitch) = (channel.take(result)?, channel.take(pitch)?);
@@ -312,8 +335,18 @@ impl Backend for Follower {
         self.context.begin_profile();
     }
 
-    fn timed(&mut self, events: [EventId; 2]) {
-        self.enter_events(events);
+    fn follower(&mut self) -> Result<&mut Self> {
+        Ok(self)
+    }
+
+    fn touched(&mut self, address: Address, is_write: bool) -> Result<MprotectFlags> {
+        self.host_uses((DeviceAddress(address), 1), |guards, program, context| {
+            guards.touched(program, context, address, is_write)
+        })
+    }
+
+    fn open_range(&mut self, range: (DeviceAddress, u64), is_write: bool) -> Result<()> {
+        self.host_uses(range, |guards, program, context| guards.open_range(program, context, range, is_write))
     }
 
     fn mark_range(&mut self, id: u64, name: Option<String>) {
@@ -325,6 +358,7 @@ impl Backend for Follower {
     }
 
     fn finish(&mut self) {
+        self.context.review_timed_launches();
         self.context.review_allocations();
     }
 }

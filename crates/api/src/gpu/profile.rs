@@ -52,7 +52,7 @@ impl Follower {
         }
     }
 
-    pub(super) fn enter_events(&mut self, events: [EventId; 2]) {
+    pub fn enter_events(&mut self, events: [EventId; 2]) {
         let Some(submission) = self.untimed.remove(&self.program.caller.thread).flatten() else { return };
         if let Command::Launch(launch) = &submission.command {
             self.context.track_profiled_launch(launch);

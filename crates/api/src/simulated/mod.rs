@@ -6,7 +6,6 @@ mod arena;
 mod copies;
 mod device;
 mod graphs;
-mod guards;
 mod hints;
 mod launch;
 mod libraries;
@@ -26,18 +25,20 @@ pub use pools::DEFAULT_POOL;
 
 use crate::calls::{Address, Flag, Handler, HostFunction, Operation, Signature};
 use crate::channel::{Channel, Message, Result, Stop};
+use crate::guards::{Guards, used_pages};
 use crate::program::Program;
 use crate::{Backend, unsupported};
+use rustix::mm::MprotectFlags;
 use std::collections::{BTreeMap, HashMap};
 use std::fs::File;
 use std::path::PathBuf;
 use std::rc::Rc;
 use warpbook_context::{Allocations, Context, Settings, SimulatedDevice};
-use warpbook_model::ErrorCode;
 use warpbook_model::command::{Command, Handle, StreamId, Wait};
 use warpbook_model::device::Check;
 use warpbook_model::footprint::Ranges;
 use warpbook_model::host_bug::CaptureMistake;
+use warpbook_model::{DeviceAddress, ErrorCode};
 
 pub struct Runtime {
     program: Program,
@@ -48,7 +49,9 @@ pub struct Runtime {
     managed_variables: BTreeMap<Address, (Address, u64)>,
     /// Host memory from `cudaHostRegister`, by its address.
     registered: BTreeMap<Address, registered::Registered>,
-    guards: guards::Guards,
+    guards: Guards,
+    /// That of the context's uses when the pages were last closed.
+    guarded_version: u64,
     /// The managed memory that nothing has touched.
     untouched: Ranges,
     hints: HashMap<StreamId, hints::Hints>,
@@ -92,6 +95,7 @@ impl Runtime {
             managed_variables,
             registered,
             guards,
+            guarded_version: 0,
             untouched,
             hints,
             pools,
@@ -116,6 +120,15 @@ impl Runtime {
 
     fn submit(&mut self, stream: StreamId, command: Command) -> Result<()> {
         Ok(self.context.submit(&self.program.submission(stream, command))?)
+    }
+
+    /// Closes the pages that unfinished work uses, and opens all others.
+    fn update_guards(&mut self) -> Result<()> {
+        let version = self.context.uses_version();
+        if std::mem::replace(&mut self.guarded_version, version) == version {
+            return Ok(());
+        }
+        self.guards.close(&self.program.channel, used_pages(&self.context))
     }
 
     fn wait(&mut self, wait: Wait) -> Result<()> {
@@ -213,6 +226,14 @@ impl Backend for Runtime {
             }
         }
         self.update_guards().map(|()| result)
+    }
+
+    fn touched(&mut self, address: Address, is_write: bool) -> Result<MprotectFlags> {
+        self.guards.touched(&self.program, &mut self.context, address, is_write)
+    }
+
+    fn open_range(&mut self, range: (DeviceAddress, u64), is_write: bool) -> Result<()> {
+        self.guards.open_range(&self.program, &mut self.context, range, is_write)
     }
 
     fn begin_profile(&mut self) {

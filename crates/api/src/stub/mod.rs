@@ -20,6 +20,8 @@ pub const INPUT_VARIABLE: &str = "WARPBOOK_INPUT";
 pub const DEBUGGED_VARIABLE: &str = "WARPBOOK_DEBUGGED";
 /// Set if the program is to be profiled.
 pub const PROFILED_VARIABLE: &str = "WARPBOOK_PROFILED";
+/// The symbol to define when linking a program for a GPU that never calls `cudaEventElapsedTime`.
+pub const READS_NO_TIME: &str = "__warpbook_reads_no_time";
 /// The header that tells the types of the elements of a copy or a fill.
 pub const ELEMENT_TYPES: &str = include_str!("../../stub/element_types.h");
 
@@ -34,7 +36,12 @@ const PROGRAM: &str = concat!(
 );
 const CUDA_12: &str = include_str!("../../stub/cuda12.cpp");
 const SIMULATOR: &str = include_str!("../../stub/simulator.cpp");
-const GPU: &str = include_str!("../../stub/gpu.cpp");
+const GPU: &str = concat!(
+    include_str!("../../stub/gpu/calls.cpp"),
+    include_str!("../../stub/gpu/guards.cpp"),
+    include_str!("../../stub/gpu/launches.cpp"),
+    include_str!("../../stub/gpu/graphs.cpp")
+);
 
 /// Goes before the hundreds of generated functions. Optimising those would double the time to compile a stub.
 const UNOPTIMISED: &str = "#pragma GCC optimize(\"O0\")\n";
@@ -142,6 +149,7 @@ impl Stub {
             ("MOST_ATTRIBUTES", simulated::MOST_ATTRIBUTES.to_string()),
             ("ARENA_START", format!("{}ul", simulated::ARENA_START)),
             ("ARENA_BYTES", format!("{}ul", simulated::ARENA_BYTES)),
+            ("READS_NO_TIME", READS_NO_TIME.into()),
             ("UNFITTING(name)", UNFITTING.into()),
         ];
         let shared = (extras == Extras::Shared).then(|| ("IS_SHARED", String::new()));
@@ -212,13 +220,14 @@ impl Stub {
                 } else {
                     format!("WATCH({}, {real})", hearing(name, &arguments))
                 };
-                let span = host_check(name, &arguments) + &span(name, &arguments);
+                let before =
+                    [host_check, open_pages, span, follow_graph].map(|it| it(name, &arguments)).concat();
                 let per_thread = if called == symbol { "" } else { "PerThread own;" };
                 let _ = writeln!(
                     stub.source,
                     "cudaError_t __real_{called}({parameters});\n\
                      cudaError_t __wrap_{called}({parameters}) {{ \
-                     {per_thread} {span} call_site = __builtin_return_address(0); return {watched}; }}"
+                     {per_thread} {before} call_site = __builtin_return_address(0); return {watched}; }}"
                 );
                 stub.wrapped.push(called);
             }
@@ -240,12 +249,29 @@ fn host_check(name: &str, arguments: &str) -> String {
     if is_plain_copy { format!("check_host_sides(\"{name}\", {arguments});") } else { String::new() }
 }
 
-/// What times a copy or a fill of a profiled program on a GPU.
+/// What opens the pages of pinned and managed memory during a call on a GPU.
+fn open_pages(_name: &str, arguments: &str) -> String {
+    format!("OpenPages open_pages{{{arguments}}};")
+}
+
+/// What tells `gpu/graphs.cpp` of a new node, or of a change to an executable graph.
+fn follow_graph(name: &str, arguments: &str) -> String {
+    let first = arguments.split(", ").next().unwrap_or_default();
+    if name.starts_with("cudaGraphAdd") && name.contains("Node") {
+        format!("AddedNode added{{{first}}};")
+    } else if name.starts_with("cudaGraphExec") || name == "cudaGraphNodeSetEnabled" {
+        format!("forget_steps({first});")
+    } else {
+        String::new()
+    }
+}
+
+/// What times a copy or a fill on a GPU, or notes its node in a capture.
 fn span(name: &str, arguments: &str) -> String {
     let is_followed = calls::find(name).is_some_and(|it| matches!(it.handler, Handler::Operation(_)));
     let stream = arguments.rsplit(", ").next().filter(|_| name.ends_with("Async")).unwrap_or("nullptr");
     let is_transfer = is_followed && (name.starts_with("cudaMemcpy") || name.starts_with("cudaMemset"));
-    if is_transfer { format!("Span span({stream});") } else { String::new() }
+    if is_transfer { format!("Span span({stream}, call_site);") } else { String::new() }
 }
 
 /// When the server hears of a call on a GPU, and the request that tells it.

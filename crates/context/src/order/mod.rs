@@ -5,6 +5,7 @@
 
 mod clock;
 mod races;
+mod timed;
 
 pub use clock::Clock;
 pub use races::Movement;

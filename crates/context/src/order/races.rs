@@ -1,6 +1,7 @@
 //! The memory that unfinished commands use, and the stream races between them and with the host.
 
 use super::Moment;
+use super::timed::{PossibleRace, TimedLaunch};
 use crate::device::DeviceView;
 use crate::{Context, LoadedKernel, TrackedAllocation};
 use std::rc::Rc;
@@ -49,12 +50,15 @@ pub struct RunningLaunch {
     moment: Moment,
 }
 
-struct Use {
+#[derive(Clone)]
+pub(super) struct Use {
     user: User,
-    site: Site,
+    pub site: Site,
     moment: Moment,
     is_non_blocking: bool,
-    footprint: Footprint,
+    pub footprint: Footprint,
+    /// Set for a launch whose footprint is left to be found later.
+    pub timed: Option<Rc<TimedLaunch>>,
     /// As in a [`Movement`].
     contents: u64,
     /// A kernel's parameters that point into memory.
@@ -65,6 +69,7 @@ struct Use {
 pub struct Uses {
     /// Oldest first.
     pending: Vec<Use>,
+    pub(super) possible_races: Vec<PossibleRace>,
     /// Set once something unseen can order work at any time.
     pub is_unknown: bool,
     /// Grows whenever `pending` changes.
@@ -79,7 +84,10 @@ impl Uses {
     /// The addresses may be given out again.
     pub fn forget_memory(&mut self, freed: &TrackedAllocation) {
         self.version += 1;
-        self.pending.iter_mut().for_each(|it| it.footprint.remove(freed.address.0..freed.end().0));
+        for pending in &mut self.pending {
+            pending.footprint.remove(freed.address.0..freed.end().0);
+            pending.timed.take_if(|timed| timed.uses(freed));
+        }
     }
 
     fn add(&mut self, new: Use) {
@@ -145,15 +153,17 @@ impl<D: DeviceView + ?Sized> Context<D> {
     }
 
     pub(crate) fn enter_footprint(&mut self, running: &RunningLaunch, mut footprint: Footprint) {
-        let RunningLaunch { kernel, launch, site, moment } = running;
         // System-wide atomics and fences are how a kernel works alongside the host on purpose.
-        if kernel.module.outline.has_system_scope {
+        if running.kernel.module.outline.has_system_scope {
             footprint.count_atomics_as_signals();
         }
-        let names =
-            kernel.source.pointers(launch).map(|(address, parameter)| (address, parameter.name.clone()));
-        let user = User::Kernel(kernel.source.name.clone());
-        self.enter_use(Use { names: names.collect(), ..Use::new(user, *site, *moment, footprint) });
+        self.enter_use(Use::of_launch(running, footprint));
+    }
+
+    /// Enters a launch that a GPU runs between two events.
+    pub(crate) fn enter_timed_launch(&mut self, running: RunningLaunch) {
+        let unknown = Use::of_launch(&running, Footprint::default());
+        self.enter_use(Use { timed: Some(self.timed_launch(running.kernel, running.launch)), ..unknown });
     }
 
     /// Puts a library's routine at the end of its stream.
@@ -207,6 +217,7 @@ impl<D: DeviceView + ?Sized> Context<D> {
             return;
         };
         later.is_non_blocking = position.is_non_blocking;
+        let mut possible_races = std::mem::take(&mut self.order.uses.possible_races);
         let mut unordered =
             self.order.uses.pending.iter().rev().filter(|it| !position.clock.is_after(it.moment));
         let race = unordered.find_map(|earlier| {
@@ -222,15 +233,18 @@ impl<D: DeviceView + ?Sized> Context<D> {
             } else {
                 MissingWait::BetweenStreams
             };
+            PossibleRace::keep(&mut possible_races, [earlier, &later], missing);
             self.race(earlier, &later, missing)
         });
+        self.order.uses.possible_races = possible_races;
         self.reporter.hold(race);
         self.order.uses.add(later);
     }
 
-    fn race(&self, earlier: &Use, later: &Use, missing: MissingWait) -> Option<Finding> {
+    pub(super) fn race(&self, earlier: &Use, later: &Use, missing: MissingWait) -> Option<Finding> {
         let (address, actions) = conflict(earlier, later)?;
-        let allocation = self.allocations.holding(address)?;
+        // That of a timed launch may have been freed since.
+        let allocation = self.allocations.near(address, 0)?;
         let parameter =
             [earlier, later].into_iter().flat_map(|it| &it.names).find(|it| allocation.holds(it.0.0));
         let name =
@@ -286,6 +300,15 @@ impl<D: DeviceView + ?Sized> Context<D> {
 
 impl Use {
     fn new(user: User, site: Site, moment: Moment, footprint: Footprint) -> Self {
-        Self { user, site, moment, is_non_blocking: false, footprint, contents: 0, names: Vec::new() }
+        let (is_non_blocking, timed, contents, names) = Default::default();
+        Self { user, site, moment, is_non_blocking, footprint, timed, contents, names }
+    }
+
+    fn of_launch(
+        RunningLaunch { kernel, launch, site, moment }: &RunningLaunch,
+        footprint: Footprint,
+    ) -> Self {
+        let names = kernel.source.pointers(launch).map(|(address, it)| (address, it.name.clone())).collect();
+        Self { names, ..Self::new(User::Kernel(kernel.source.name.clone()), *site, *moment, footprint) }
     }
 }

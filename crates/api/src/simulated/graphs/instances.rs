@@ -4,8 +4,8 @@
 //! stub runs it and asks for the rest.
 
 use super::NodeWork;
-use super::branches::Branches;
 use super::store::{Mismatch, Step};
+use crate::branches::Branches;
 use crate::calls::{Graph, Instance, InstanceParameters, Node, Pointer, Stream, UpdateResult};
 use crate::channel::{Result, Stop, fail, invalid};
 use crate::simulated::Runtime;
@@ -145,7 +145,7 @@ impl Runtime {
         }
         let mut start = self.context.stream_clock(stream);
         self.instances.ends.get(&handle).inspect(|end| start.join(end));
-        let branches = Branches::new(stream, start, &order);
+        let branches = Branches::new(stream, start);
         let launched = Launched { instance: handle, stream, steps: order.into_iter(), branches };
         self.instances.pending.insert(self.program.caller.thread, launched);
         self.run_rest_of_graph()
@@ -162,9 +162,8 @@ impl Runtime {
         {
             // A bug in a node is blamed on the line that gave it its work.
             self.program.caller.site = step.caller.site;
-            let branch = launched.branches.begin_step(&mut self.context, &step);
+            launched.branches.begin_step(&mut self.context, &step.after);
             outcome = self.run_work(launched.stream, &step.work);
-            launched.branches.end_step(&mut self.context, branch);
             is_at_host = outcome.is_ok() && matches!(step.work, NodeWork::Host(_));
         }
         self.program.caller.site = launcher.site;

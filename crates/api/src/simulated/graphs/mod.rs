@@ -1,6 +1,5 @@
 //! CUDA graphs. This file has the calls that build a graph and ask about it.
 
-mod branches;
 mod capture;
 mod instances;
 mod store;
