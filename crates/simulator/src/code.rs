@@ -1,5 +1,6 @@
 //! The decoded form of a function: what the executor runs.
 
+use crate::decode::{Slot, SlotUse};
 use crate::float::Format;
 use crate::follow::{Annotation, SourceFunction};
 use crate::lanes::{LaneLoop, Reg, Value};
@@ -69,6 +70,9 @@ pub struct Function {
     pub ops: Vec<Op>,
     pub sources: Vec<Source>,
     pub frame_rows: u32,
+    /// The registers that may be kept as formulas, and what each op does with them. Only an optimised kernel has any.
+    pub slots: Vec<Slot>,
+    pub slot_uses: Vec<SlotUse>,
     /// Where a device function receives its arguments and leaves its results.
     pub parameters: Vec<Value>,
     pub results: Vec<Value>,

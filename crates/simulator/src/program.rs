@@ -47,6 +47,8 @@ pub(crate) struct KernelPlan {
     pub is_self_contained: bool,
     /// Whether its warps may run in lockstep. A clock would show it, and a `-G` build's barriers are checked lane by lane.
     pub allows_lockstep: bool,
+    /// Whether several of its blocks may run as one.
+    pub allows_bundles: bool,
     pub clustered: bool,
 }
 
@@ -111,8 +113,10 @@ fn plan(code: &Decoded, index: usize, syntax: &warpbook_ptx::Function) -> Kernel
         calls.iter().all(|call| is_plain(call) || matches!(call, Callee::Runtime(Service::Printf)));
     let callees_write = others.iter().any(|&other| written_roots(&code.functions[other]) != 0);
     let roots = written_roots(function);
-    let mut ops = all().flat_map(|function| &code.functions[function].ops);
-    let reads_clock = ops.any(|op| matches!(op, Op::Special(_, Special::Clock)));
+    let ops = || all().flat_map(|function| &code.functions[function].ops);
+    let reads_clock = ops().any(|op| matches!(op, Op::Special(_, Special::Clock)));
+    let allows_lockstep = !reads_clock && !function.keeps_its_shape;
+    let allows_bundles = allows_lockstep && shared.is_empty() && !ops().any(crate::execute::needs_own_block);
     KernelPlan {
         info: KernelInfo {
             parameters: function.layout.iter().map(|&(_, size)| size).collect(),
@@ -131,7 +135,8 @@ fn plan(code: &Decoded, index: usize, syntax: &warpbook_ptx::Function) -> Kernel
         dynamic_start,
         written_roots: (only_prints && !callees_write && roots & Access::UNKNOWN_ROOT == 0).then_some(roots),
         is_self_contained,
-        allows_lockstep: !reads_clock && !function.keeps_its_shape,
+        allows_lockstep,
+        allows_bundles,
         clustered: syntax.clustered,
     }
 }

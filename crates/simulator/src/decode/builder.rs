@@ -2,7 +2,7 @@
 
 use super::{Context, Lowered, Refusal, allocate, instructions, layout, malformed, provenance};
 use crate::code::{Compute, Constant, Flow, Function, LineId, Op, Role, Source, Symbol};
-use crate::lanes::{Halves, LaneLoop, Reg, Value, lanewise_loop, vector};
+use crate::lanes::{Halves, LaneLoop, Reg, Rule, Value, lanewise_loop, vector};
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
 use warpbook_ptx::debug::{self, source_name};
@@ -441,7 +441,12 @@ impl<'m> Builder<'_, 'm> {
                 1 => vector!(|a: u32| -> u32 { a }),
                 _ => vector!(|a: Halves| -> Halves { a }),
             };
-            self.vector(lane_loop, Flow::Copy, to.part(word, words), &[from.part(word, words)])?;
+            self.vector(
+                lane_loop.following(Rule::Copy),
+                Flow::Copy,
+                to.part(word, words),
+                &[from.part(word, words)],
+            )?;
         }
         Ok(())
     }
@@ -463,7 +468,11 @@ impl<'m> Builder<'_, 'm> {
         provenance::trace(&mut function, &registers, context);
         allocate::fold_constants(&mut function, &registers, context);
         layout::arrange(&mut function);
+        if function.is_kernel && !function.keeps_its_shape {
+            super::slots::assign(&mut function, &registers);
+        }
         allocate::pack(&mut function, &registers, context)?;
+        super::slots::locate(&mut function);
         super::repeats::find(&mut function);
         function.uses_shared = references.iter().any(|symbol| matches!(symbol, Symbol::Shared(_)));
         references.dedup();

@@ -15,10 +15,12 @@ mod operands;
 mod probes;
 mod provenance;
 mod repeats;
+mod slots;
 mod tails;
 mod unset;
 
 pub use lines::Lines;
+pub use slots::{Slot, SlotUse};
 pub use tails::tail_after;
 
 use crate::code::{Array, Constant, Function, LineId, SCRATCH_ROWS, Symbol};

@@ -4,7 +4,7 @@ use super::builder::{Binding, Builder};
 use super::{Lowered, Refusal, UNSUPPORTED, malformed};
 use crate::code::{Constant, Flow, Op, Special, Symbol};
 use crate::float::{Format, Rounding};
-use crate::lanes::{Halves, Value, vector};
+use crate::lanes::{Halves, Rule, Value, vector};
 use warpbook_ptx::{Class, Operand, Space, Type, Variable};
 
 pub const B32: Type = Type::new(Class::Bits, 32);
@@ -265,6 +265,7 @@ impl<'m> Builder<'_, 'm> {
             (32, true, 2) => vector!(|a: i32| -> Halves { Halves { low: a as u32, high: (a >> 31) as u32 } }),
             _ => return self.lanewise(Flow::Rearrange(1), to, &[from], move |[a, ..]| number(a, of) as u64),
         };
-        self.vector(kernel, Flow::Rearrange(1), to, &[from])
+        let rule = if to.words == 2 { Rule::Widen(of.is_signed()) } else { Rule::None };
+        self.vector(kernel.following(rule), Flow::Rearrange(1), to, &[from])
     }
 }

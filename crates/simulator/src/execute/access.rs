@@ -88,11 +88,7 @@ impl Running<'_, '_, '_, '_> {
         let frame = &self.path.frame;
         let line = || Line::of(self.function.sources[frame.pc as usize], frame.module, frame.line);
         let request = Request { block: self.block, access, warps, addresses, line };
-        let done = match action {
-            Action::Read => self.executor.load_regular(request)?,
-            _ => self.executor.store_regular(request)?,
-        };
-        Ok(done != 0)
+        Ok(self.executor.transfer_regular(request, action)? != 0)
     }
 
     #[inline(always)]
@@ -113,7 +109,7 @@ impl Running<'_, '_, '_, '_> {
             _ => backing == Backing::Local,
         };
         self.executor.announces_accesses && !(self.executor.is_screened && backing == Backing::Shared)
-            || self.executor.keeps_marks && (has_marks() || self.warp.is_watched())
+            || self.executor.keeps_marks() && (has_marks() || self.warp.is_watched())
     }
 
     /// Loads from addresses of any layout.

@@ -64,16 +64,30 @@ impl Block {
     pub fn start(&mut self, grid: &Grid, index: u64) {
         let (state, at) = (&mut self.state, grid.block_coordinates(index));
         (state.index, state.coordinates, state.clock) = (index, [at.x, at.y, at.z], 0);
-        state.live_threads = grid.shape.block.volume() as u32;
+        let (threads, mut blocks) = (grid.shape.block.volume() as u32, grid.bundled);
+        if blocks > 1 {
+            blocks = blocks.min(grid.shape.grid.volume() - index);
+        }
+        state.live_threads = threads * blocks as u32;
         state.barriers.reset();
         state.barriers_passed = 0;
         state.shared.fill(0, state.shared.len(), GARBAGE);
         grid.reserved_shared().for_each(|bytes| state.shared.fill(bytes.start, bytes.len(), 0));
         let frame = grid.frame();
+        // The threads that are still to be given a warp, and how many of those are in the present block.
+        let (mut left, mut left_in_block) = (state.live_threads, 0);
         for warp in &mut self.warps {
-            warp.live = u32::MAX >> 32u32.saturating_sub(state.live_threads - 32 * warp.index);
+            left_in_block = if left_in_block == 0 { threads.min(left) } else { left_in_block };
+            let lanes = left_in_block.min(32);
+            (left, left_in_block) = (left - lanes, left_in_block - lanes);
+            warp.live = u32::MAX.unbounded_shr(32 - lanes);
             warp.paths.clear();
-            warp.paths.push(Path { mask: warp.live, frame, ..Path::default() });
+            if lanes == 0 {
+                continue;
+            }
+            // Filling it in where it lies is quicker than moving one there.
+            let path = warp.paths.push_mut(Path::default());
+            (path.mask, path.frame) = (warp.live, frame);
             (warp.is_watched, warp.polling) = Default::default();
             if grid.function.local_bytes > 0 {
                 warp.clear_local(0, grid.function.local_bytes, warp.live);

@@ -38,6 +38,8 @@ pub struct Grid<'a> {
     pub workspace: u64,
     /// For each warp, `threadIdx.x`, `.y` and `.z`.
     pub thread_indices: Vec<[Row; 3]>,
+    /// How many blocks run as one. It is 1 unless they are [bundled](Self::bundle).
+    pub bundled: u64,
     /// The regions that the kernel can write, if it is known to write no others.
     writable: Option<Vec<u64>>,
 }
@@ -107,6 +109,7 @@ impl<'a> Grid<'a> {
             shared_bytes: (kernel.dynamic_start + shape.shared_bytes).next_multiple_of(16),
             workspace,
             thread_indices: (0..shape.block.volume().div_ceil(32)).map(indices).collect(),
+            bundled: 1,
             writable: None,
         };
         grid.writable = kernel.written_roots.map(|roots| {

@@ -24,12 +24,15 @@ pub struct OpenRegions {
     vacant: Vec<u32>,
     /// For each access of the launched module, the region that it reached last.
     hints: Vec<u32>,
+    /// Likewise, the lowest address that it reached last in lockstep.
+    last_addresses: Vec<u64>,
 }
 
 impl OpenRegions {
     pub fn new(grid: &Grid) -> Self {
         let hints = vec![u32::MAX; (grid.module.program.code.accesses as usize).next_power_of_two()];
-        Self { list: Vec::new(), by_address: FxHashMap::default(), vacant: Vec::new(), hints }
+        let last_addresses = vec![0; hints.len()];
+        Self { list: Vec::new(), by_address: FxHashMap::default(), vacant: Vec::new(), hints, last_addresses }
     }
 
     pub fn all(&self) -> impl Iterator<Item = &OpenRegion> {
@@ -49,6 +52,13 @@ impl OpenRegions {
         let hint = *self.hint(access);
         let holds = |region: &OpenRegion| address.wrapping_sub(region.address) < region.bytes;
         self.list.get(hint as usize).is_some_and(holds).then_some(hint)
+    }
+
+    /// How far an access has moved since it was last made. It wraps round if that is backwards.
+    #[inline(always)]
+    pub(super) fn step_since_last(&mut self, access: &Access, address: u64) -> usize {
+        let index = access.id as usize & (self.last_addresses.len() - 1);
+        address.wrapping_sub(std::mem::replace(&mut self.last_addresses[index], address)) as usize
     }
 
     #[inline(always)]

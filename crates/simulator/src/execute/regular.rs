@@ -1,11 +1,12 @@
 //! Loads and stores whose [addresses](super::addresses) are regular, for one warp or for several at once.
 
 use super::addresses::{Addresses, Array, Places, WarpMask};
-use super::{Action, Backing, BlockState, Executor, GlobalAccess, Line, Step};
+use super::{Action, Backing, BlockState, Executor, GlobalAccess, Line, OpenRegion, Step};
 use crate::code::Access;
 use crate::lanes::{Registers, lanes};
 use crate::memory::address::SHARED_SLOT_BITS;
 use crate::speculate::Touch;
+use std::sync::atomic::Ordering::Relaxed;
 
 /// A [plain](Access::is_plain) load or store by up to `N` warps of one block.
 pub struct Request<'a, L, const N: usize> {
@@ -34,21 +35,49 @@ impl Executor<'_, '_, '_> {
             let region = Some(&self.regions[index]).filter(|region| region.storage.fetched.is_none())?;
             (Backing::Global(index), Array { address: region.address, bytes: region.bytes, origin: 0 })
         };
-        Some((backing, addresses.within(array, access)?))
+        let places = addresses.within(array, access)?;
+        if let Backing::Global(index) = backing
+            && N > 1
+            && !access.memo.is_known
+        {
+            // The next block, or the next trip round a loop, most likely moves on by as much as this one has.
+            let step = self.regions.step_since_last(access, address);
+            places.prefetch(&self.regions[index].storage.bytes, step);
+        }
+        Some((backing, places))
     }
 
-    /// Returns the warps whose load it has done.
+    /// The word at an address of global memory, if reading it needs no check beyond those that are made here.
     #[inline(always)]
-    pub(super) fn load_regular<const N: usize>(
+    pub(super) fn load_unchanging(&mut self, access: &Access, address: u64) -> Option<u32> {
+        let address = address.wrapping_add_signed(access.offset);
+        let index = self.regions.guess(access, address)?;
+        let OpenRegion { storage, is_read_only, bytes, address: start, .. } = &self.regions[index];
+        let place = (address - start) as usize;
+        let is_valid = access.bytes == 4 && address.is_multiple_of(4) && place as u64 + 4 <= *bytes;
+        let is_unseen = *is_read_only && !self.announces_accesses && storage.fetched.is_none();
+        let is_set = || storage.written.marks().is_none_or(|marks| marks[place / 4].load(Relaxed) == 0xF);
+        (is_valid && is_unseen && (!self.keeps_marks() || is_set())).then(|| storage.bytes.get(place))
+    }
+
+    /// Returns the warps whose access it has done.
+    #[inline(always)]
+    pub(super) fn transfer_regular<const N: usize>(
         &mut self,
         request: Request<impl Fn() -> Line, N>,
+        action: Action,
     ) -> Step<WarpMask> {
+        if action == Action::Read { self.load_regular(request) } else { self.store_regular(request) }
+    }
+
+    #[inline(always)]
+    fn load_regular<const N: usize>(&mut self, request: Request<impl Fn() -> Line, N>) -> Step<WarpMask> {
         let Request { block, access, addresses, .. } = request;
         let Some((backing, mut places)) = self.places(addresses, access) else { return Ok(0) };
         let bytes = match backing {
             Backing::Global(index) => {
                 let region = &self.regions[index];
-                if let Some(marks) = region.storage.written.marks().filter(|_| self.keeps_marks) {
+                if let Some(marks) = region.storage.written.marks().filter(|_| self.keeps_marks()) {
                     places.keep_written(marks, access.words());
                 }
                 if self.speculation.is_some() && !region.is_read_only || self.announces_accesses {
@@ -65,28 +94,21 @@ impl Executor<'_, '_, '_> {
         if backing == Backing::Shared
             && let Some(mut screen) = Self::screen_for_shared(&mut self.speculation, block, Action::Read)?
         {
-            for index in lanes(places.warps()) {
-                let registers = &request.warps[index];
-                screen.loaded(registers, access, &places.regular(index, registers.mask), registers.mask)?;
-            }
+            screen.loaded_by_warps(request.warps, access, &places)?;
         }
         Ok(places.warps())
     }
 
-    /// Returns the warps whose store it has done.
     #[inline(always)]
-    pub(super) fn store_regular<const N: usize>(
-        &mut self,
-        request: Request<impl Fn() -> Line, N>,
-    ) -> Step<WarpMask> {
+    fn store_regular<const N: usize>(&mut self, request: Request<impl Fn() -> Line, N>) -> Step<WarpMask> {
         let Request { block, access, addresses, .. } = request;
         let Some((backing, places)) = self.places(addresses, access) else { return Ok(0) };
-        let places = places.without_uniform();
+        let places = places.for_storing(backing == Backing::Shared);
         let bytes = match backing {
             Backing::Global(index) if self.regions[index].is_changed && places.warps() != 0 => {
                 self.note_global(&request, (index, &places), Action::Write)?;
                 let storage = &self.regions[index].storage;
-                if let Some(marks) = storage.written.marks().filter(|_| self.keeps_marks) {
+                if let Some(marks) = storage.written.marks().filter(|_| self.keeps_marks()) {
                     places.mark_written(marks, access.words());
                 }
                 &storage.bytes
@@ -96,10 +118,10 @@ impl Executor<'_, '_, '_> {
                     Self::screen_for_shared(&mut self.speculation, block, Action::Write)?
                 {
                     let latest_first =
-                        (0..request.warps.len()).rev().filter(|it| places.adjacent >> it & 1 == 1);
+                        (0..request.warps.len()).rev().filter(|it| places.warps() >> it & 1 == 1);
                     for index in latest_first {
                         screen.forget_read(
-                            places.regular(index, !0),
+                            places.regular(index, request.warps[index].mask),
                             access.bytes,
                             request.warps[index].warp,
                         );
@@ -131,7 +153,7 @@ impl Executor<'_, '_, '_> {
             let touch = if action == Action::Read { Touch::Read } else { Touch::Write };
             let mut touching =
                 speculation.touching((index, region), (touch, access.bytes), request.block, || {
-                    places.adjacent == 0
+                    places.adjacent | places.strided == 0
                 })?;
             for index in lanes(places.warps()) {
                 touching.enter(&places.regular(index, warps[index].mask), warps[index].warp)?;

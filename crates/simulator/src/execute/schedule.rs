@@ -3,7 +3,7 @@
 #![expect(clippy::vec_box, reason = "a block is large, and is moved at each of its turns")]
 
 use super::block::Turn;
-use super::lockstep::{SCRATCH_STRIDE, WARPS};
+use super::lockstep::{Formulas, SCRATCH_STRIDE, WARPS};
 use super::runtime::Runtime;
 use super::{Block, BlockEvent, Grid, LaunchState, OpenRegions, Path, Step, Stop, stop};
 use crate::diagnose;
@@ -38,10 +38,10 @@ pub struct Executor<'g, 's, 'm> {
     pub announces_accesses: bool,
     /// Whether its speculation has a screen, in place of the exact check for races.
     pub is_screened: bool,
-    /// Whether it must keep the marks of [`crate::Written`] itself, for the accesses that the observers do not see.
-    pub keeps_marks: bool,
     /// If warps may run in [lockstep](super::lockstep), the scratch rows of each that does.
     pub lockstep_scratch: Option<Vec<Row>>,
+    /// Kept from one run in lockstep to the next, for its memory alone.
+    pub formulas: Option<Box<Formulas>>,
     /// Present while it runs blocks out of order.
     pub speculation: Option<Box<Speculation>>,
     /// The regions that other threads' executors wrote.
@@ -64,8 +64,8 @@ impl<'g, 's, 'm> Executor<'g, 's, 'm> {
             is_observed,
             announces_accesses: is_observed,
             is_screened: false,
-            keeps_marks: false,
             lockstep_scratch: None,
+            formulas: None,
             launch,
             commons: vec![(grid.module.index, grid.common_rows(grid.module))],
             regions: OpenRegions::new(grid),
@@ -80,6 +80,12 @@ impl<'g, 's, 'm> Executor<'g, 's, 'm> {
             slots: 0,
             spare: Vec::new(),
         }
+    }
+
+    /// Whether it must keep the marks of [`crate::Written`] itself, for the accesses that the observers do not see.
+    #[inline(always)]
+    pub fn keeps_marks(&self) -> bool {
+        self.is_screened && self.grid.environment.tracks_writes
     }
 
     /// Lets warps run in lockstep, if the kernel does.

@@ -5,7 +5,25 @@ use crate::code::Special;
 use crate::lanes::{Registers, Row, Value};
 use warpbook_model::Dim3;
 
-/// Gives each warp's active lanes the register's value. `executed` counts what the block's clock does not yet.
+/// The register's value, if it is the same in the whole block. `executed` counts what the block's clock does not yet.
+#[inline(always)]
+pub fn uniform_bits(grid: &Grid, block: &BlockState, special: Special, executed: u64) -> Option<u64> {
+    let axis = |size: Dim3, axis: u8| [size.x, size.y, size.z][axis as usize] as u64;
+    Some(match special {
+        Special::Thread(index) if axis(grid.shape.block, index) == 1 => 0,
+        Special::Thread(_) | Special::Lane | Special::Warp | Special::ActiveMask => return None,
+        Special::Block(axis) => grid.block_formula(block, axis).filter(|it| it.is_uniform())?.base as u64,
+        Special::BlockSize(index) => axis(grid.shape.block, index),
+        Special::GridSize(index) => axis(grid.shape.grid, index),
+        Special::Multiprocessor => block.index % u64::from(crate::hardware::MULTIPROCESSORS),
+        Special::Clock => 4 * (block.clock + executed),
+        Special::DynamicSharedBytes => grid.shape.shared_bytes.into(),
+        Special::TotalSharedBytes => grid.shared_bytes.into(),
+        Special::GridWorkspace => grid.workspace,
+    })
+}
+
+/// Gives each warp's active lanes the register's value.
 #[inline(always)]
 pub fn read(
     grid: &Grid,
@@ -14,25 +32,17 @@ pub fn read(
     (to, special): (Value, Special),
     executed: u64,
 ) {
-    let axis = |size: Dim3, axis: u8| [size.x, size.y, size.z][axis as usize].into();
-    let bits = match special {
-        Special::Thread(axis) => {
-            return set_each(warps, to, |it| grid.thread_indices[it.warp as usize][axis as usize]);
+    match (uniform_bits(grid, block, special, executed), special) {
+        (Some(bits), _) => warps.iter_mut().for_each(|registers| registers.broadcast(to, bits)),
+        (None, Special::Thread(axis)) => {
+            set_each(warps, to, |it| grid.thread_indices[it.warp as usize][axis as usize])
         }
-        Special::Lane => return set_each(warps, to, |_| Row::from_fn(|lane| lane as u32)),
-        Special::Warp => return set_each(warps, to, |it| Row::splat(it.warp)),
-        Special::ActiveMask => return set_each(warps, to, |it| Row::splat(it.mask)),
-        Special::Block(axis) => block.coordinates[axis as usize].into(),
-        Special::BlockSize(index) => axis(grid.shape.block, index),
-        Special::GridSize(index) => axis(grid.shape.grid, index),
-        Special::Multiprocessor => block.index % u64::from(crate::hardware::MULTIPROCESSORS),
-        Special::Clock => 4 * (block.clock + executed),
-        Special::DynamicSharedBytes => grid.shape.shared_bytes.into(),
-        Special::TotalSharedBytes => grid.shared_bytes.into(),
-        Special::GridWorkspace => grid.workspace,
-    };
-    for registers in warps {
-        registers.broadcast(to, bits);
+        (None, Special::Block(axis)) => {
+            set_each(warps, to, |it| Row::splat(grid.block_coordinate(block, it.warp, axis)))
+        }
+        (None, Special::Warp) => set_each(warps, to, |it| Row::splat(it.warp)),
+        (None, Special::ActiveMask) => set_each(warps, to, |it| Row::splat(it.mask)),
+        (None, _) => set_each(warps, to, |_| Row::from_fn(|lane| lane as u32)),
     }
 }
 

@@ -11,6 +11,7 @@ trait Words {
     fn word(&self, place: usize) -> u32;
     fn half_row(&self, place: usize) -> [u32; HALF];
     fn set_half_row(&self, place: usize, words: [u32; HALF]);
+    fn strided_half_row(&self, place: usize, stride: u32, into: &mut [u32; HALF]);
 }
 
 impl Words for Bytes {
@@ -27,6 +28,11 @@ impl Words for Bytes {
     #[inline(always)]
     fn set_half_row(&self, place: usize, words: [u32; HALF]) {
         self.set(place, words)
+    }
+
+    #[inline(always)]
+    fn strided_half_row(&self, place: usize, stride: u32, into: &mut [u32; HALF]) {
+        self.read_strided(place, stride, into)
     }
 }
 
@@ -45,6 +51,11 @@ impl Words for [AtomicU32] {
     fn set_half_row(&self, place: usize, words: [u32; HALF]) {
         relaxed::store_words(&self[place / 4..], words)
     }
+
+    #[inline(always)]
+    fn strided_half_row(&self, place: usize, stride: u32, into: &mut [u32; HALF]) {
+        *into = std::array::from_fn(|lane| self.word(place + lane * stride as usize))
+    }
 }
 
 impl<const N: usize> Places<'_, N> {
@@ -56,6 +67,14 @@ impl<const N: usize> Places<'_, N> {
         }
     }
 
+    /// Asks the host's cache for what the adjacent warps would reach `step` bytes further on.
+    #[inline(always)]
+    pub fn prefetch(&self, bytes: &Bytes, step: usize) {
+        for index in lanes(self.adjacent) {
+            self.of(index).into_iter().for_each(|place| bytes.prefetch(place.wrapping_add(step)));
+        }
+    }
+
     #[inline(always)]
     fn load_from(&self, memory: &(impl Words + ?Sized), warps: &mut [Registers], access: &Access) {
         for (word, &to) in access.data[..access.words()].iter().enumerate() {
@@ -63,6 +82,20 @@ impl<const N: usize> Places<'_, N> {
                 let [low, high] = self.of(index);
                 let values = [memory.word(low + 4 * word), memory.word(high + 4 * word)];
                 warps[index].set(to, &Row::of_halves(values));
+            }
+            for index in lanes(self.strided) {
+                let (mask, row) = (warps[index].mask, warps[index].get_mut(to));
+                for (half, (into, start)) in row.as_chunks_mut().0.iter_mut().zip(self.of(index)).enumerate()
+                {
+                    let (active, start) = (mask >> (HALF * half) & 0xFFFF, start.wrapping_add(4 * word));
+                    if active == 0xFFFF {
+                        memory.strided_half_row(start, self.stride, into);
+                        continue;
+                    }
+                    for lane in lanes(active) {
+                        into[lane % HALF] = memory.word(start.wrapping_add(lane * self.stride as usize));
+                    }
+                }
             }
         }
         match access.data[..access.words()] {
@@ -98,9 +131,15 @@ impl<const N: usize> Places<'_, N> {
         }
     }
 
-    /// Stores for the adjacent warps alone.
+    /// The places must be those [for storing](Self::for_storing).
     #[inline(always)]
     pub fn store(&self, bytes: &Bytes, warps: &[Registers], access: &Access) {
+        for index in lanes(self.strided) {
+            for (word, &from) in access.data[..access.words()].iter().enumerate() {
+                let (row, mask) = (warps[index].get(from), warps[index].mask);
+                lanes(mask).for_each(|lane| bytes.set(self.of_lane(index, lane) + 4 * word, row[lane]));
+            }
+        }
         match bytes.words() {
             None => self.for_each_part(warps, access, |place, part| bytes.set_half_row(place, part)),
             Some(words) => self.for_each_part(
@@ -140,6 +179,7 @@ impl<const N: usize> Places<'_, N> {
     /// Leaves out the warps that would read a byte which `marks`, those of [`crate::Written`], have as unwritten.
     #[inline(always)]
     pub fn keep_written(&mut self, marks: &[AtomicU8], words: usize) {
+        self.strided = 0;
         for word in 0..words {
             for index in lanes(self.uniform) {
                 let [low, high] = self.of(index);

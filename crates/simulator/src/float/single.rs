@@ -61,9 +61,9 @@ pub fn inverse_root(x: f32) -> f32 {
 /// A polynomial, whose constant term comes first.
 #[inline(always)]
 fn series<const N: usize>(x: f64, coefficients: [f64; N]) -> f64 {
-    let mut sum = 0.0;
-    for k in 0..N {
-        sum = sum * x + coefficients[N - 1 - k];
+    let mut sum = coefficients[N - 1];
+    for k in 1..N {
+        sum = sum.mul_add(x, coefficients[N - 1 - k]);
     }
     sum
 }

@@ -1,9 +1,11 @@
 //! Values for all 32 lanes of a warp at once, laid out for the host's vector units.
 
+pub mod affine;
 mod layouts;
 mod registers;
 mod vectors;
 
+pub(crate) use affine::{Affine, LastThread, Rule};
 pub(crate) use registers::{LaneLoop, Reg, Registers, Value, lanewise_loop, vector};
 pub(crate) use vectors::{Vectors, compiled_for};
 

@@ -1,6 +1,6 @@
 //! Unchecked access to a warp's registers, and the loops that compute on them.
 
-use super::{Lane, LaneMask, Row, Vectors, lanes};
+use super::{Lane, LaneMask, Row, Rule, Vectors, lanes};
 use crate::code::{Compute, SCRATCH_ROWS, SPARE_ROWS};
 use std::ptr::null_mut;
 
@@ -22,6 +22,12 @@ impl Reg {
 
     pub fn common(row: u32) -> Self {
         Self(row | Self::COMMON | if row < SCRATCH_ROWS { 0 } else { Self::CONSTANT })
+    }
+
+    /// One of a few pairs of rows that all the warps share. They are free only while warps have scratch rows of their own.
+    #[inline(always)]
+    pub fn spare(pair: u32) -> Self {
+        Self((2 * pair) | Self::COMMON | Self::CONSTANT)
     }
 
     #[inline(always)]
@@ -213,13 +219,19 @@ pub struct LaneLoop {
     run: Loop,
     /// The rows of the result and of each source.
     pub words: [u8; 5],
+    pub rule: Rule,
 }
 
 impl LaneLoop {
     /// Each form is safe on a host that has the instructions which [`Vectors::choose`] takes it for.
     pub fn choose(forms: [Loop; 3], rows: &[u32]) -> Self {
         let words = std::array::from_fn(|index| rows.get(index).map_or(0, |&rows| rows as u8));
-        Self { run: Vectors::of_host().choose(forms), words }
+        Self { run: Vectors::of_host().choose(forms), words, rule: Rule::None }
+    }
+
+    /// Says that the loop does what the rule does.
+    pub fn following(self, rule: Rule) -> Self {
+        Self { rule, ..self }
     }
 
     /// `are_whole` says that no warp has a lane that is [left out](Registers::is_whole).

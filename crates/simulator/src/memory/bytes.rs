@@ -92,6 +92,28 @@ impl Bytes {
         }
     }
 
+    /// Reads `N` words, each `stride` bytes after the one before.
+    #[inline(always)]
+    pub fn read_strided<const N: usize>(&self, offset: usize, stride: u32, into: &mut [u32; N]) {
+        let start = self.at(offset, (N - 1) * stride as usize + 4, self.readable);
+        for (index, word) in into.iter_mut().enumerate() {
+            // SAFETY: `at` checked the last, and any bytes are a valid word.
+            *word = unsafe { start.add(index * stride as usize).cast::<u32>().read_unaligned() };
+        }
+    }
+
+    /// A hint to the host, for which any offset will do.
+    #[inline(always)]
+    #[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
+    pub fn prefetch(&self, offset: usize) {
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: every x86-64 processor has the instruction, and it reads nothing.
+        unsafe {
+            use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
+            _mm_prefetch::<_MM_HINT_T1>(self.start.as_ptr().wrapping_add(offset).cast());
+        }
+    }
+
     /// Reads a word for each lane. Runs of lanes mostly read adjacent words, or all the same one.
     #[inline(always)]
     pub fn gather_words(&self, origin: usize, offsets: &Row) -> Row {

@@ -53,7 +53,9 @@ struct Plan<'a> {
     request: &'a PendingGrid,
     next: AtomicU64,
     end: u64,
+    /// How many blocks a thread takes at a time, and how many of those it runs as one.
     batch: u64,
+    bundled: u64,
     done: AtomicU64,
     is_abandoned: AtomicBool,
     claims: ClaimsByRegion,
@@ -87,10 +89,11 @@ impl Plan<'_> {
             .regions
             .into_iter()
             .for_each(|(allocation, owner, storage)| memory.insert(allocation, owner, storage));
-        let Ok(grid) = Grid::new(self.environment, &mut memory, self.request, 0) else {
+        let Ok(mut grid) = Grid::new(self.environment, &mut memory, self.request, 0) else {
             self.is_abandoned.store(true, Relaxed);
             return None;
         };
+        grid.bundle(self.bundled);
         let mut monitor = ThreadMonitor { is_abandoned: &self.is_abandoned, report };
         let is_screened = self.attempt.is_screened;
         let announces_accesses =
@@ -99,7 +102,6 @@ impl Plan<'_> {
         let mut executor = Executor::new(&grid, &mut launch);
         (executor.is_screened, executor.announces_accesses) = (is_screened, announces_accesses);
         if is_screened {
-            executor.keeps_marks = self.environment.tracks_writes;
             executor.allow_lockstep();
         }
         let screen = is_screened.then(|| screen::Screen::new(grid.kernel.written_roots.is_some()));
@@ -111,7 +113,7 @@ impl Plan<'_> {
             if batch.is_empty() {
                 break;
             }
-            if !batch.clone().all(|index| {
+            if !batch.clone().step_by(self.bundled as usize).all(|index| {
                 complete(executor.run_alone(index)).is_ok() && executor.launch.findings.borrow().is_empty()
             }) {
                 self.is_abandoned.store(true, Relaxed);
@@ -181,13 +183,15 @@ impl Executor<'_, '_, '_> {
         let (grid, count) = (self.grid, blocks.end - blocks.start);
         let threads = (grid.environment.threads as u64).min(count);
         let Some(observers) = self.launch.observers.borrow().fork(threads as usize) else { return Ok(false) };
+        let bundled = if attempt.is_screened { grid.largest_bundle(threads) } else { 1 };
         let plan = Plan {
             attempt,
             environment: grid.environment,
             request: grid.request,
             next: blocks.start.into(),
             end: blocks.end,
-            batch: (count / (threads * BATCHES)).clamp(1, 1024),
+            batch: (count / (threads * BATCHES)).clamp(1, 1024).next_multiple_of(bundled),
+            bundled,
             done: 0.into(),
             is_abandoned: false.into(),
             claims: ClaimsByRegion::default(),

@@ -10,6 +10,7 @@ mod damaged;
 mod lockstep;
 mod observers;
 mod random_accesses;
+mod random_indices;
 
 use harness::Builds;
 

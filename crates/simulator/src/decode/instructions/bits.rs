@@ -4,7 +4,7 @@ use crate::code::Flow;
 use crate::decode::builder::Builder;
 use crate::decode::operands::{B32, PREDICATE, number, ones};
 use crate::decode::{Lowered, UNSUPPORTED};
-use crate::lanes::{Halves, vector};
+use crate::lanes::{Halves, Rule, vector};
 use warpbook_ptx::Type;
 
 fn scalar_type(b: &Builder) -> Lowered<Type> {
@@ -28,8 +28,8 @@ pub fn logic(b: &mut Builder) -> Lowered {
         };
     }
     let (lane_loop, flow) = match opcode {
-        "and" => (either_width!(|a, b| a & b), Flow::And),
-        "or" => (either_width!(|a, b| a | b), Flow::Or),
+        "and" => (either_width!(|a, b| a & b).following(Rule::And), Flow::And),
+        "or" => (either_width!(|a, b| a | b).following(Rule::Or), Flow::Or),
         "xor" => (either_width!(|a, b| a ^ b), Flow::Bitwise),
         "not" => (either_width!(|a| !a), Flow::Bitwise),
         _ => return b.lanewise(Flow::Arithmetic, to, &from, move |[a, ..]| (a & ones(of.bits) == 0).into()),
@@ -75,7 +75,12 @@ pub fn shift(b: &mut Builder) -> Lowered {
         (false, 64, true) => vector!(|a: i64, by: u32| -> i64 { a >> by.min(63) }),
         _ => return Err(UNSUPPORTED),
     };
-    b.vector(lane_loop, Flow::Rearrange(1), to, &from)
+    b.vector(
+        lane_loop.following(if is_left { Rule::ShiftLeft } else { Rule::None }),
+        Flow::Rearrange(1),
+        to,
+        &from,
+    )
 }
 
 pub fn funnel_shift(b: &mut Builder) -> Lowered {

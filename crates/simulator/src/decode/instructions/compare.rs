@@ -6,14 +6,12 @@ use crate::decode::builder::Builder;
 use crate::decode::operands::{PREDICATE, number, ones};
 use crate::decode::{Lowered, UNSUPPORTED};
 use crate::float::{Format, Rounding};
-use crate::lanes::{Halves, LaneLoop, Value, vector};
+use crate::lanes::affine::{EQUAL, GREATER, LESS};
+use crate::lanes::{Halves, LaneLoop, Rule, Value, vector};
 use std::cmp::Ordering;
 use warpbook_ptx::Type;
 
-// A comparison is the set of outcomes for which it holds.
-const LESS: u8 = 1;
-const EQUAL: u8 = 2;
-const GREATER: u8 = 4;
+/// The outcome of comparing with a NaN.
 const UNORDERED: u8 = 8;
 
 const COMPARISONS: [(&str, u8); 18] = [
@@ -65,10 +63,10 @@ fn vectorised(holds: u8, of: Type) -> Option<LaneLoop> {
     Some(match (of.bits, of.is_float(), of.is_signed()) {
         (32, true, _) => float!(f32),
         (64, true, _) => float!(f64),
-        (32, _, true) => ordered!(i32),
-        (32, _, false) => ordered!(u32),
-        (64, _, true) => ordered!(i64),
-        (64, _, false) => ordered!(u64),
+        (32, _, true) => ordered!(i32).following(Rule::Compare(holds, true)),
+        (32, _, false) => ordered!(u32).following(Rule::Compare(holds, false)),
+        (64, _, true) => ordered!(i64).following(Rule::CompareWide(holds)),
+        (64, _, false) => ordered!(u64).following(Rule::CompareWide(holds)),
         _ => return None,
     })
 }

@@ -5,7 +5,7 @@ use crate::code::{Division, Op};
 use crate::decode::builder::Builder;
 use crate::decode::operands::{B32, number, ones, saturate};
 use crate::decode::{Lowered, UNSUPPORTED};
-use crate::lanes::{Halves, LaneLoop, Value, all, vector};
+use crate::lanes::{Halves, LaneLoop, Rule, Value, all, vector};
 use warpbook_ptx::Type;
 
 fn add_wide() -> LaneLoop {
@@ -13,12 +13,15 @@ fn add_wide() -> LaneLoop {
         let low = a.low.wrapping_add(b.low);
         Halves { low, high: a.high.wrapping_add(b.high).wrapping_add((low < a.low).into()) }
     })
+    .following(Rule::Add)
 }
 
 fn vectorised(opcode: &str, of: Type) -> Option<LaneLoop> {
     Some(match (opcode, of.bits, of.is_signed()) {
-        ("add", 16 | 32, _) => vector!(|a: u32, b: u32| -> u32 { a.wrapping_add(b) }),
-        ("sub", 16 | 32, _) => vector!(|a: u32, b: u32| -> u32 { a.wrapping_sub(b) }),
+        ("add", 16 | 32, _) => vector!(|a: u32, b: u32| -> u32 { a.wrapping_add(b) }).following(Rule::Add),
+        ("sub", 16 | 32, _) => {
+            vector!(|a: u32, b: u32| -> u32 { a.wrapping_sub(b) }).following(Rule::Subtract)
+        }
         ("neg", 16 | 32, _) => vector!(|a: u32| -> u32 { a.wrapping_neg() }),
         ("abs", 32, _) => vector!(|a: i32| -> i32 { a.wrapping_abs() }),
         ("min", 32, true) => vector!(|a: i32, b: i32| -> i32 { a.min(b) }),
@@ -37,7 +40,8 @@ fn vectorised(opcode: &str, of: Type) -> Option<LaneLoop> {
         ("sub", 64, _) => vector!(|a: Halves, b: Halves| -> Halves {
             let high = a.high.wrapping_sub(b.high).wrapping_sub((a.low < b.low).into());
             Halves { low: a.low.wrapping_sub(b.low), high }
-        }),
+        })
+        .following(Rule::Subtract),
         _ => return None,
     })
 }
@@ -102,13 +106,13 @@ fn multiply_wide(b: &mut Builder, to: Value, from: &[Value], signed: bool) -> Lo
             }),
         };
         let by = b.bits(factor.ilog2().into(), 1);
-        return b.vector(lane_loop, Arithmetic, to, &[from[0], by]);
+        return b.vector(lane_loop.following(Rule::ShiftWide(signed)), Arithmetic, to, &[from[0], by]);
     }
     let lane_loop = match signed {
         true => vector!(|a: i32, b: i32| -> i64 { i64::from(a) * i64::from(b) }),
         false => vector!(|a: u32, b: u32| -> u64 { u64::from(a) * u64::from(b) }),
     };
-    b.vector(lane_loop, Arithmetic, to, from)
+    b.vector(lane_loop.following(Rule::MultiplyWide(signed)), Arithmetic, to, from)
 }
 
 pub fn multiply(b: &mut Builder) -> Lowered {
@@ -156,7 +160,12 @@ pub fn multiply(b: &mut Builder) -> Lowered {
             });
         }
     };
-    b.vector(lane_loop, Arithmetic, to, &from)
+    let rule = match (is_high, adds) {
+        (true, _) => Rule::None,
+        (false, true) => Rule::MultiplyAdd,
+        (false, false) => Rule::Multiply,
+    };
+    b.vector(lane_loop.following(rule), Arithmetic, to, &from)
 }
 
 /// `add.cc`, `addc` and their kin. As in the hardware, the flag of a subtraction is set when there is no borrow.

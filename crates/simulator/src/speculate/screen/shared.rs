@@ -5,10 +5,12 @@
 
 use super::tags::Visit;
 use crate::code::Access;
-use crate::execute::{Accessed, Action, LINE, Located, Regular, Step, Stop, stop};
-use crate::lanes::{HALF, LaneMask, Registers, Row, Vectors};
+use crate::execute::{Accessed, Action, LINE, Located, Places, Regular, Step, Stop, stop};
+use crate::lanes::{HALF, LaneMask, Registers, Row, Vectors, all, lanes};
 use crate::memory::GARBAGE;
 
+/// What a word holds that nothing has written.
+const GARBAGE_WORD: u32 = u32::from_ne_bytes([GARBAGE; 4]);
 /// Of each list.
 const MOST_DEFERRED: usize = 1 << 12;
 
@@ -66,7 +68,37 @@ impl SharedScreen<'_> {
         }
     }
 
-    /// Called once the lanes of `mask` have their values. A word that nothing has written still holds garbage.
+    /// As [`Self::loaded`], for several warps at once.
+    #[inline(always)]
+    pub fn loaded_by_warps<const N: usize>(
+        &mut self,
+        warps: &[Registers],
+        access: &Access,
+        places: &Places<N>,
+    ) -> Step {
+        let mut garbage = Row::ZERO;
+        for &reg in &access.data[..access.words()] {
+            for index in lanes(places.warps()) {
+                let row = *warps[index].get(reg);
+                garbage = Row::from_fn(|lane| garbage[lane] | all(row[lane] == GARBAGE_WORD));
+            }
+        }
+        if garbage.signs() == 0
+            && let Some(list) = self.tags.deferred(self.visit, access.bytes)
+        {
+            for index in lanes(places.warps()) {
+                list.push((places.regular(index, warps[index].mask), 32 * warps[index].warp, access.bytes));
+            }
+            return Ok(());
+        }
+        for index in lanes(places.warps()) {
+            let registers = &warps[index];
+            self.loaded(registers, access, &places.regular(index, registers.mask), registers.mask)?;
+        }
+        Ok(())
+    }
+
+    /// Called once the lanes of `mask` have their values.
     #[inline(always)]
     pub fn loaded(
         &mut self,
@@ -78,9 +110,12 @@ impl SharedScreen<'_> {
         let mut garbage = 0;
         for &reg in &access.data[..access.words()] {
             let row = registers.get(reg);
-            garbage |= Row::select(|lane| row[lane] == u32::from_ne_bytes([GARBAGE; 4]));
+            garbage |= Row::select(|lane| row[lane] == GARBAGE_WORD);
         }
-        if garbage & mask == 0 && self.tags.defer(self.visit.by(registers.warp), accessed, access.bytes) {
+        if garbage & mask == 0
+            && let Some(list) = self.tags.deferred(self.visit, access.bytes)
+        {
+            list.push((*accessed, 32 * registers.warp, access.bytes));
             return Ok(());
         }
         // Copying it here lets the common case above keep it out of memory.
@@ -97,21 +132,16 @@ impl SharedTags {
         self.lines.resize(bytes.div_ceil(LINE), Row::ZERO);
     }
 
-    /// Returns whether the read of whole words has been put off. The caller must see that they were initialised.
+    /// The list for a read, if it can be put off. The caller must see that its words were initialised.
     #[inline(always)]
-    fn defer<T: Deferrable>(&mut self, visit: Visit, accessed: &T, size: u32) -> bool {
+    fn deferred<T: Deferrable>(&mut self, visit: Visit, size: u32) -> Option<&mut Deferred<T>> {
         if self.deferred_interval != visit.interval {
             self.deferred_interval = visit.interval;
             self.regular.clear();
             self.others.clear();
         }
         let can_wait = self.eager_interval != visit.interval && self.shift == Some(2) && size >= 4;
-        let list = T::list(self);
-        let is_deferred = can_wait && list.len() < MOST_DEFERRED;
-        if is_deferred {
-            list.push((*accessed, visit.first_thread, size));
-        }
-        is_deferred
+        Some(T::list(self)).filter(|list| can_wait && list.len() < MOST_DEFERRED)
     }
 
     /// Returns whether there is a doubt.

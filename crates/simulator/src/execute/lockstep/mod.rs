@@ -5,14 +5,17 @@
 //! At an op whose result may depend on the order, such as an atomic, and at any rare one, the warps are left to the
 //! interpreter until their next barrier.
 
+mod access;
+mod formulas;
+
+pub use formulas::Formulas;
+
 use super::addresses::Addresses;
 use super::interpreter::{REPEATS, STRETCH, TIME_SLICE};
-use super::regular::Request;
-use super::{
-    Action, BlockEvent, BlockState, Executor, Frame, Line, Path, Running, Step, Wait, Warp, special,
-};
-use crate::code::{Access, Barrier, Op, Order, REMEMBERED_ADDRESSES, SCRATCH_ROWS};
-use crate::lanes::{LaneMask, Registers, lanes};
+use super::{BlockEvent, BlockState, Executor, Frame, Path, Running, Step, Wait, Warp};
+use crate::code::{Barrier, Op, Order, REMEMBERED_ADDRESSES, SCRATCH_ROWS};
+use crate::decode::SlotUse;
+use crate::lanes::{LaneMask, Registers, Value, lanes};
 use smallvec::SmallVec;
 
 /// The warps that run together. The registers of more would not fit in the host's first cache.
@@ -47,6 +50,9 @@ struct Lockstep<'r, 'g, 's, 'm> {
     trips: [u32; WARPS],
     has_read: Masks,
     addresses: [Addresses<WARPS>; REMEMBERED_ADDRESSES],
+    /// For each of those, whether the load that was to find them had no need to.
+    has_skipped_addresses: [bool; REMEMBERED_ADDRESSES],
+    formulas: &'r mut Formulas,
     executed: u64,
 }
 
@@ -63,10 +69,13 @@ impl Executor<'_, '_, '_> {
                 && warp.paths.iter().all(|path| path.wait == Wait::Nothing && path.callers.is_empty());
         }
         if is_ready {
-            let mut lockstep = Lockstep::new(self, block, warps);
+            let mut formulas =
+                self.formulas.take().unwrap_or_else(|| Formulas::new(self.grid, &self.commons[0].1));
+            let mut lockstep = Lockstep::new(self, block, warps, &mut formulas);
             lockstep.begin();
             lockstep.run()?;
             lockstep.finish()?;
+            self.formulas = Some(formulas);
         }
         Ok(is_ready)
     }
@@ -74,7 +83,12 @@ impl Executor<'_, '_, '_> {
 
 impl<'r, 'g, 's, 'm> Lockstep<'r, 'g, 's, 'm> {
     #[inline(always)]
-    fn new(executor: &'r mut Executor<'g, 's, 'm>, block: &'r mut BlockState, warps: &'r mut [Warp]) -> Self {
+    fn new(
+        executor: &'r mut Executor<'g, 's, 'm>,
+        block: &'r mut BlockState,
+        warps: &'r mut [Warp],
+        formulas: &'r mut Formulas,
+    ) -> Self {
         Self {
             executor,
             block,
@@ -88,6 +102,8 @@ impl<'r, 'g, 's, 'm> Lockstep<'r, 'g, 's, 'm> {
             trips: NONE,
             has_read: NONE,
             addresses: [Addresses::NONE; REMEMBERED_ADDRESSES],
+            has_skipped_addresses: Default::default(),
+            formulas,
             executed: 0,
         }
     }
@@ -106,11 +122,18 @@ impl<'r, 'g, 's, 'm> Lockstep<'r, 'g, 's, 'm> {
                 self.parked_at(path.frame.pc)[index] |= path.mask;
             }
         }
+        // Warps that have ended leave their formulas behind. From a kernel's start, each is set before it is read.
+        if self.parked.iter().any(|group| group.pc != 0) {
+            self.formulas.forget();
+        }
     }
 
-    /// Gives the warps their paths back.
+    /// Gives the warps their paths back, with every value in its rows.
     #[inline(always)]
     fn finish(&mut self) -> Step {
+        if self.warps.iter().any(|warp| warp.live != 0) {
+            self.drop_formulas();
+        }
         for index in 0..self.warps.len() {
             for group in self.parked.iter().filter(|group| group.masks[index] != 0) {
                 let path = self.path(group.pc, group.masks[index]);
@@ -179,18 +202,28 @@ impl<'r, 'g, 's, 'm> Lockstep<'r, 'g, 's, 'm> {
     fn run_group(&mut self, mut pc: u32) -> Step<Outcome> {
         let grid = self.executor.grid;
         let (ops, mut meeting) = (&grid.function.ops[..], self.parked.last().map_or(u32::MAX, |it| it.pc));
+        let uses = &grid.function.slot_uses[..ops.len()];
         loop {
-            let (warps, mut next) = (&mut self.running[..self.count], pc + 1);
-            self.executed += warps.len() as u64;
+            // Most ops are arithmetic on rows, which needs none of what follows.
+            let first = pc;
+            while !uses[pc as usize].has_any
+                && let Op::Compute(op) = &ops[pc as usize]
+                && pc + 1 < meeting
+            {
+                op.lane_loop.run(&mut self.running[..self.count], op, self.are_whole);
+                pc += 1;
+            }
+            let (used, mut next) = (&uses[pc as usize], pc + 1);
+            self.executed += u64::from(next - first) * self.count as u64;
             match &ops[pc as usize] {
-                Op::Compute(op) => op.lane_loop.run(warps, op, self.are_whole),
-                Op::Special(to, which) => special::read(grid, self.block, warps, (*to, *which), 0),
+                Op::Compute(op) => self.compute(op, used),
+                &Op::Special(to, which) => self.read_special(to, which, used),
                 Op::Load(access) if access.order == Order::Weak => {
-                    if self.load(access, pc)? {
+                    if self.load(access, used, pc)? {
                         return Ok(Outcome::NeedsInterpreter(next));
                     }
                 }
-                Op::Store(access) if access.order == Order::Weak => self.store(access, pc)?,
+                Op::Store(access) if access.order == Order::Weak => self.store(access, used, pc)?,
                 op @ Op::LocalAddress { .. } => self.one_by_one(0, pc, |it| it.run_rare(op).map(drop))?,
                 &Op::Jump(target) => {
                     if target <= pc && !self.count_trip(self.masks)? {
@@ -199,18 +232,13 @@ impl<'r, 'g, 's, 'm> Lockstep<'r, 'g, 's, 'm> {
                     next = target;
                 }
                 &Op::Branch { predicate, when, target, .. } => {
-                    let mut taken = NONE;
-                    for registers in warps {
-                        let truths = registers.get(predicate.reg).signs();
-                        taken[registers.warp as usize % WARPS] =
-                            registers.mask & if when { truths } else { !truths };
-                    }
+                    let (taken, by_any, by_all) = self.lanes_where(predicate, when, used);
                     if target <= pc && !self.count_trip(taken)? {
                         return Ok(Outcome::NeedsInterpreter(pc));
                     }
-                    if taken == self.masks {
+                    if by_all {
                         next = target;
-                    } else if taken != NONE {
+                    } else if by_any {
                         let others = std::array::from_fn(|index| self.masks[index] & !taken[index]);
                         let (earlier, later) = ((target, taken), (next, others));
                         let (earlier, later) =
@@ -234,6 +262,23 @@ impl<'r, 'g, 's, 'm> Lockstep<'r, 'g, 's, 'm> {
             }
             pc = next;
         }
+    }
+
+    /// The running lanes in which a branch's predicate is `when`, whether there are any, and whether they are all.
+    #[inline(always)]
+    fn lanes_where(&mut self, predicate: Value, when: bool, used: &SlotUse) -> (Masks, bool, bool) {
+        if let Some(truth) = self.formula(used.sources[0]).filter(|it| it.is_uniform()) {
+            return if (truth.base < 0) == when { (self.masks, true, true) } else { (NONE, false, false) };
+        }
+        self.fill_in(used.sources[0]);
+        let (mut found, mut any, mut others) = (NONE, 0, 0);
+        for registers in &self.running[..self.count] {
+            let truths = registers.get(predicate.reg).signs();
+            let lanes = registers.mask & if when { truths } else { !truths };
+            found[registers.warp as usize % WARPS] = lanes;
+            (any, others) = (any | lanes, others | lanes ^ registers.mask);
+        }
+        (found, any != 0, others == 0)
     }
 
     /// Counts a trip round a loop for each warp that has lanes in `taken`. Returns false, having counted none, if
@@ -269,49 +314,6 @@ impl<'r, 'g, 's, 'm> Lockstep<'r, 'g, 's, 'm> {
             run(&mut Running::new(self.executor, self.block, warp, path, registers))?;
         }
         Ok(())
-    }
-
-    /// Does the access for the warps whose addresses are regular, and returns those.
-    #[inline(always)]
-    fn transfer(&mut self, access: &Access, action: Action, pc: u32) -> Step<u32> {
-        if !access.is_plain() {
-            return Ok(0);
-        }
-        let (grid, warps) = (self.executor.grid, &mut self.running[..self.count]);
-        let addresses = &mut self.addresses[usize::from(access.memo.slot)];
-        if !access.memo.is_known {
-            addresses.find(warps, access);
-        }
-        let line = || Line { module: grid.module.index, id: grid.function.sources[pc as usize].line };
-        let request = Request { block: self.block, access, warps, addresses, line };
-        match action {
-            Action::Read => self.executor.load_regular(request),
-            _ => self.executor.store_regular(request),
-        }
-    }
-
-    /// Returns whether a warp has loaded something uninitialised, which only the interpreter follows.
-    #[inline(always)]
-    fn load(&mut self, access: &Access, pc: u32) -> Step<bool> {
-        self.has_read = std::array::from_fn(|index| self.has_read[index] | self.masks[index]);
-        let done = self.executor.vectors.run(
-            #[inline(always)]
-            || self.transfer(access, Action::Read, pc),
-        )?;
-        if done.count_ones() as usize == self.count {
-            return Ok(false);
-        }
-        self.one_by_one(done, pc, |running| running.load_any(access))?;
-        Ok(self.warps.iter().any(Warp::is_watched))
-    }
-
-    #[inline(always)]
-    fn store(&mut self, access: &Access, pc: u32) -> Step {
-        let done = self.executor.vectors.run(
-            #[inline(always)]
-            || self.transfer(access, Action::Write, pc),
-        )?;
-        self.one_by_one(done, pc, |running| running.store_any(access))
     }
 
     /// Returns whether the group is the whole block, and so goes straight on. If not, its lanes are left waiting.
