@@ -3,16 +3,26 @@
 //! NVRTC declares the functions that device code can call. These add the types, the constants and the `std::`
 //! names. Their types match those that CCCL declares under NVRTC, so that both can be included.
 
-const ASSERT: &str = include_str!("include/assert.h");
-const STDDEF: &str = include_str!("include/stddef.h");
-const STDINT: &str = include_str!("include/stdint.h");
-const STDIO: &str = include_str!("include/stdio.h");
-const STDLIB: &str = include_str!("include/stdlib.h");
-const STRING: &str = include_str!("include/string.h");
-const MATH: &str = include_str!("include/math.h");
-const LIMITS: &str = include_str!("include/limits.h");
-const FLOAT: &str = include_str!("include/float.h");
-const TIME: &str = include_str!("include/time.h");
+/// A C header and its C++ form, each with its name and text.
+///
+/// The headers of libcu++ 12.4 and older include their own `"climits"` and the like. NVRTC finds a stand-in first, so
+/// that passes the request on.
+macro_rules! standard {
+    ($name:literal, $file:literal) => {{
+        let cpp_text = concat!(
+            "#if defined(__cuda_std__) && __has_include(<cuda/std/detail/libcxx/include/c",
+            $name,
+            ">)\n",
+            "#include <cuda/std/detail/libcxx/include/c",
+            $name,
+            ">\n#endif\n",
+            "#include <",
+            $name,
+            ".h>\n"
+        );
+        [(concat!($name, ".h"), include_str!(concat!("include/", $file))), (concat!("c", $name), cpp_text)]
+    }};
+}
 
 /// The header that gives code for the simulator its texture and surface functions. The simulator takes code under
 /// `include/crt` to be the toolkit's, and so blames the line that calls it.
@@ -34,19 +44,18 @@ const EMPTY: [&str; 10] = [
 
 /// Each header's name and text.
 pub fn headers() -> Vec<(&'static str, &'static str)> {
-    let pairs = [
-        ("assert.h", "cassert", ASSERT),
-        ("stddef.h", "cstddef", STDDEF),
-        ("stdint.h", "cstdint", STDINT),
-        ("inttypes.h", "cinttypes", STDINT),
-        ("stdio.h", "cstdio", STDIO),
-        ("stdlib.h", "cstdlib", STDLIB),
-        ("string.h", "cstring", STRING),
-        ("math.h", "cmath", MATH),
-        ("limits.h", "climits", LIMITS),
-        ("float.h", "cfloat", FLOAT),
-        ("time.h", "ctime", TIME),
+    let standard = [
+        standard!("assert", "assert.h"),
+        standard!("stddef", "stddef.h"),
+        standard!("stdint", "stdint.h"),
+        standard!("inttypes", "stdint.h"),
+        standard!("stdio", "stdio.h"),
+        standard!("stdlib", "stdlib.h"),
+        standard!("string", "string.h"),
+        standard!("math", "math.h"),
+        standard!("limits", "limits.h"),
+        standard!("float", "float.h"),
+        standard!("time", "time.h"),
     ];
-    let filled = pairs.into_iter().flat_map(|(c, cpp, text)| [(c, text), (cpp, text)]);
-    filled.chain(EMPTY.map(|name| (name, ""))).collect()
+    standard.into_iter().flatten().chain(EMPTY.map(|name| (name, ""))).collect()
 }
