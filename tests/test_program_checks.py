@@ -125,6 +125,22 @@ def test_no_rehearsal_falls_between_two_events(kernel):
         assert "`second` could not be rehearsed: an event has been recorded" in result.shown
 
 
+@pytest.mark.skipif(DEVICE != "gpu", reason="on the simulator a launch has ended before the host goes on")
+def test_a_kernel_may_wait_for_the_host(kernel):
+    result = kernel.run("""%%cuda
+    #include <cstdio>
+    __global__ void waits(volatile int* flag, int* out) { while (!*flag) {} *out = 7; }
+    int main() {
+        int* shared;
+        cudaMallocHost(&shared, 2 * sizeof(int)), *shared = 0;
+        waits<<<1, 1>>>(shared, shared + 1);
+        *(volatile int*)shared = 1;
+        cudaDeviceSynchronize();
+        printf("%d", shared[1]);
+    }""")
+    assert (result.stdout, result.findings) == ("7", [])
+
+
 def test_a_cell_and_a_program_see_the_same_device(kernel):
     code = """%%cuda
     #include <cstdio>

@@ -4,6 +4,7 @@
 // sent with the next question, or once many have gathered.
 
 #include <algorithm>
+#include <atomic>
 #include <cuda_runtime_api.h>
 #include <dlfcn.h>
 #include <errno.h>
@@ -14,6 +15,7 @@
 #include <iostream>
 #include <link.h>
 #include <map>
+#include <optional>
 #include <pthread.h>
 #include <signal.h>
 #include <stdint.h>

@@ -3,12 +3,15 @@
 use crate::budget::{Allowance, Interest};
 use crate::device::{DeviceView, MemoryAccess, Result};
 use crate::initialised::GpuMemory;
-use crate::{Context, LoadedKernel, RunMonitor};
+use crate::{AllocationKind, Context, LoadedKernel, RunMonitor};
+use std::iter::repeat;
+use std::ops::Range;
 use std::time::Duration;
 use warpbook_model::command::{Command, EventId, Launch, StreamId, Submission, Wait};
 use warpbook_model::device::Check;
 use warpbook_model::error::{NotRehearsed, Remark};
-use warpbook_model::{Finding, KernelId, SimulatorError, Site};
+use warpbook_model::finding::DeadlockCause;
+use warpbook_model::{Bug, DeviceAddress, Finding, FindingKind, KernelId, SimulatorError, Site, Unknowable};
 use warpbook_simulator::{BoundProgram, Coverage, Rehearsal};
 
 /// How long a rehearsal waits for kernels that may be waiting for this very launch, or for the host.
@@ -132,6 +135,12 @@ impl<D: DeviceView + ?Sized> Context<D> {
             });
         drop(monitor);
 
+        if self.may_wait_for_other_work(&rehearsal) {
+            rehearsal.findings.retain(|finding| finding.kind() != FindingKind::Deadlock);
+            rehearsal.error = None;
+            rehearsal.coverage =
+                Coverage::Abandoned(SimulatorError::Unknowable(Unknowable::WaitsForOtherWork));
+        }
         self.reporter.hold(std::mem::take(&mut rehearsal.findings));
         self.stop_if_interrupted()?;
         match rehearsal.error.take() {
@@ -150,6 +159,28 @@ impl<D: DeviceView + ?Sized> Context<D> {
             self.skip_rehearsal(&kernel.source.name, NotRehearsed::Simulator(error.clone()));
         }
         Ok(Some(rehearsal))
+    }
+
+    /// Whether a rehearsal has spun on memory that something else may change while a GPU runs the launch.
+    fn may_wait_for_other_work(&self, Rehearsal { error, footprint, .. }: &Rehearsal) -> bool {
+        let is_spinning = |finding: &Finding| {
+            matches!(
+                finding.bug,
+                Bug::Deadlock { cause: DeadlockCause::NoThreadLeft | DeadlockCause::CircularWait, .. }
+            )
+        };
+        let may_change = |(range, is_flag): (Range<u64>, bool)| {
+            self.allocations.holding(DeviceAddress(range.start)).is_some_and(|it| match it.kind {
+                AllocationKind::Pinned => true,
+                AllocationKind::Managed => is_flag,
+                _ => is_flag && self.streams.count() > 1 && !footprint.changed.contains(range.start),
+            })
+        };
+        let (flags, atomics) =
+            (footprint.signals.iter().zip(repeat(true)), footprint.atomics.iter().zip(repeat(false)));
+        !self.properties().is_simulator
+            && matches!(error, Some(SimulatorError::Fault(finding, _)) if is_spinning(finding))
+            && flags.chain(atomics).any(may_change)
     }
 
     /// Under `:check on`, says why a launch goes unchecked.

@@ -41,8 +41,7 @@ pub fn failure(error: &DeviceError, language: Language) -> Failure {
     let mistake = match error {
         DeviceError::LimitRefused { limit: Limit::MallocHeapSize, .. } => Some(Mistake::LateHeapSize),
         DeviceError::Cubin => Some(Mistake::WrongImage),
-        // These are the words of the driver's assembler.
-        DeviceError::Driver(_, log) if log.contains("Unresolved extern function") => {
+        DeviceError::Driver(_, log) if log.contains(warpbook_model::UNLINKED_CODE) => {
             Some(Mistake::UnlinkedCode)
         }
         _ => None,

@@ -61,6 +61,7 @@ fn unknowable(reason: Unknowable) -> String {
         Unknowable::FreesGpuHeap => "it frees memory that a kernel allocated on the GPU".into(),
         Unknowable::CallsGpuFunction => "it calls a function pointer that was made on the GPU".into(),
         Unknowable::WaitsForSkippedBlock => "it waits for a block that was not rehearsed".into(),
+        Unknowable::WaitsForOtherWork => "it may be waiting for the host, or for another stream".into(),
         Unknowable::Unreadable(code) => format!("reading the device's memory failed with `{}`", code.name()),
     }
 }

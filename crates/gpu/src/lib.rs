@@ -56,6 +56,8 @@ pub struct Gpu {
     /// Set until the first work, at which the allocator gets memory that can be saved.
     wants_lasting_memory: bool,
     modules: Modules,
+    /// Whether any module that has been loaded may call `printf`.
+    may_print: bool,
     libraries: libraries::Libraries,
     streams: FxHashMap<StreamId, StreamHandle>,
     events: FxHashMap<EventId, EventHandle>,
@@ -73,6 +75,7 @@ impl Gpu {
             card,
             properties,
             stderr: OnceCell::new(),
+            may_print: false,
             unpinned: Some(staging),
             allocator: Allocator::default(),
             wants_lasting_memory: !settings.plain_allocations,
@@ -213,6 +216,10 @@ impl DeviceView for Gpu {
                     || event.map_or(Ok(false), EventHandle::has_happened)?)
             };
             gpu.watchdog.wait_until(has_ended)?;
+            // The work has ended, and the driver's own wait is left only to hand over what it printed.
+            if !gpu.may_print {
+                return Ok(());
+            }
             (stream.map(StreamHandle::synchronize).or(event.map(EventHandle::synchronize)))
                 .unwrap_or_else(driver::synchronize)
         })?;
@@ -270,6 +277,7 @@ impl Device for Gpu {
     }
 
     fn load(&mut self, module: &LoadedModule, cubin: Option<&[u8]>, fresh: &[Binding]) -> Result<()> {
+        self.may_print |= cubin.is_some() || module.outline.functions.contains("vprintf");
         self.attempt_when_idle(|gpu| gpu.modules.load(module, cubin, fresh))
     }
 

@@ -3,6 +3,9 @@
 use serde::{Deserialize, Serialize};
 use std::fmt;
 
+/// What ptxas, and the driver that runs it, say of a call to a function that the module lacks.
+pub const UNLINKED_CODE: &str = "Unresolved extern function";
+
 /// A `cudaError_t`. The driver uses the same numbers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct ErrorCode(pub u32);

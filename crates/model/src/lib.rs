@@ -31,7 +31,7 @@ pub use code::{
 };
 pub use data_type::{DataType, Field, Scalar};
 pub use error::DeviceError;
-pub use failure::{ErrorCode, Failure, Mistake};
+pub use failure::{ErrorCode, Failure, Mistake, UNLINKED_CODE};
 pub use finding::{Bug, Finding, FindingKind, Label, Location, Place, Severity, Site, SourceLine, ThreadId};
 pub use host_bug::HostBug;
 pub use simulator_error::{SimulatorError, Unknowable};

@@ -45,6 +45,7 @@ pub enum Unknowable {
     FreesGpuHeap,
     CallsGpuFunction,
     WaitsForSkippedBlock,
+    WaitsForOtherWork,
     /// Reading the device's memory failed with this code.
     Unreadable(ErrorCode),
 }

@@ -4,6 +4,7 @@ use regex::Regex;
 use std::fmt;
 use std::sync::LazyLock;
 use warpbook_model::SourceLine;
+use warpbook_model::UNLINKED_CODE;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Diagnostic {
@@ -65,7 +66,7 @@ static ORIGIN: LazyLock<Regex> = LazyLock::new(|| pattern(r" at line (\d+)(?: of
 
 pub fn needs_relocatable_code(log: &str) -> bool {
     log.contains("requires separate compilation")
-        || log.contains("Unresolved extern function")
+        || log.contains(UNLINKED_CODE)
         || log.lines().any(|line| line.contains("calling a __host__ function") && line.contains("::Device"))
 }
 

@@ -111,7 +111,7 @@ impl<'a> Complaint<'a> {
     }
 
     pub fn is_about_unlinked_code(&self) -> bool {
-        self.message.contains("Unresolved extern function")
+        self.message.contains(warpbook_model::UNLINKED_CODE)
     }
 
     pub fn is_about_a_newer_version(&self) -> bool {

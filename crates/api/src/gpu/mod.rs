@@ -35,8 +35,8 @@ use warpbook_model::{Allocation, DataType, DeviceAddress, DeviceError, ErrorCode
 /// How the names of the libraries start that are known not to use the GPU.
 const SYSTEM_LIBRARIES: [&str; 9] =
     ["libc.", "libm.", "libstdc++.", "libgcc_s.", "libpthread.", "librt.", "libdl.", "libgomp.", "ld-"];
-/// The compiler's own references that no library has to define.
-const OPTIONAL_SYMBOLS: [&str; 3] = ["__gmon_start__", "_ITM_", "_ZGTt"];
+/// The references of the compiler and of the stub that no library has to define.
+const OPTIONAL_SYMBOLS: [&str; 4] = ["__gmon_start__", "_ITM_", "_ZGTt", crate::READS_NO_TIME];
 
 pub struct Follower {
     program: Program,

@@ -95,6 +95,9 @@ void obey_own(Order order, uint64_t address, size_t bytes) {
     answer((Deadline(), call_driver(call.name, call.words[0], call.words[1], call.words[2], call.words[3])));
 }
 
+// How many streams are being captured.
+std::atomic<int> captures;
+
 // What decides whether the server is asked before a launch. A question takes longer than a launch does, so none may
 // fall between two events, or in a capture, where nothing runs.
 struct Launches {
@@ -110,13 +113,12 @@ struct Launches {
     } latest = {};
     // Whether work has followed an event, and no time has been read since.
     bool is_timing = false;
-    int captures = 0;
     std::map<cudaEvent_t, bool> is_untimed;
     std::map<cudaKernel_t, const void*> functions;
     // By site and kernel: what the server last said, and of which launch.
     struct History {
         Verdict verdict = ASK_ALWAYS;
-        std::string launch;
+        std::optional<Launch> launch;
         // The latest launch that the server was told of, and the count of `calls` then.
         std::string told_arguments;
         cudaStream_t told_stream = nullptr;
@@ -170,7 +172,7 @@ void note_captured_node(cudaStream_t stream, void* site);
 struct Span {
     cudaStream_t stream;
     void *const &site, *start = nullptr, *end = nullptr;
-    bool may_be_captured = LockedLaunches()->captures > 0;
+    bool may_be_captured = captures > 0;
 
     Span(cudaStream_t given, void* const& site) : stream(explicit_stream(given)), site(site) {
         if (!is_profiled() || channel < 0 || may_be_captured) return;

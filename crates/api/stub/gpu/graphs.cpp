@@ -204,7 +204,7 @@ template <class Real, class... Rest> cudaError_t watch_cudaGraphInstantiateWithF
 
 template <class Real> cudaError_t watch_cudaStreamBeginCapture(Real real, cudaStream_t, cudaStreamCaptureMode) {
     cudaError_t result = WATCH(NOTE_AFTER, Request("cudaStreamBeginCapture"), real());
-    return LockedLaunches()->captures += result == cudaSuccess, result;
+    return captures += result == cudaSuccess, result;
 }
 
 template <class Real, class... Rest>
@@ -214,7 +214,7 @@ cudaError_t watch_cudaStreamBeginCaptureToGraph(Real real, cudaStream_t stream, 
 
 template <class Real> cudaError_t watch_cudaStreamEndCapture(Real real, cudaStream_t, cudaGraph_t*) {
     cudaError_t result = WATCH(NOTE_AFTER, Request("cudaStreamEndCapture"), real());
-    return LockedLaunches()->captures -= result == cudaSuccess || result == cudaErrorStreamCaptureInvalidated, result;
+    return captures -= result == cudaSuccess || result == cudaErrorStreamCaptureInvalidated, result;
 }
 
 } // namespace

@@ -11,9 +11,6 @@ struct ClosedPages {
     // From each start to its end. Some of their pages may have been opened since.
     std::vector<std::pair<uintptr_t, uintptr_t>> ranges;
     uint64_t openings = 0;
-    // With a second thread that calls CUDA, there is no time at which no call can be under way.
-    bool has_several_threads = false;
-    Guarding guarding = AFTER_ALLOCATIONS;
 
     bool overlap(uintptr_t start, size_t bytes) const {
         for (auto [first, end] : ranges)
@@ -27,6 +24,9 @@ struct ClosedPages {
 };
 using LockedPages = LockedValue<ClosedPages>;
 
+// These two are read without the lock, which would add to the time of every launch.
+std::atomic<Guarding> guarding{AFTER_ALLOCATIONS};
+std::atomic<bool> has_closed_any;
 // Set while the server is being asked which pages to close.
 thread_local bool is_closing;
 
@@ -40,8 +40,7 @@ bool has_opened_pages() {
 
 bool protect(void* start, size_t bytes, int protection) {
     LockedPages pages;
-    if (is_closing && !pages->has_several_threads)
-        pages->ranges.emplace_back((uintptr_t)start, (uintptr_t)start + bytes);
+    if (is_closing) pages->ranges.emplace_back((uintptr_t)start, (uintptr_t)start + bytes), has_closed_any = true;
     // Another thread may have opened them for a call meanwhile.
     return !pages->overlap((uintptr_t)start, bytes) || mprotect(start, bytes, protection) == 0;
 }
@@ -55,19 +54,18 @@ template <class T> void note_result(T argument) {
 
 // Lives for as long as a call of the runtime.
 struct OpenPages {
-    Guarding guarding;
     bool had_closed_any;
 
     template <class... Arguments> explicit OpenPages(Arguments... arguments) {
         static unsigned threads;
         thread_local bool has_called;
+        // With a second thread that calls CUDA, there is no time at which no call can be under way.
         if (!std::exchange(has_called, true) && __atomic_fetch_add(&threads, 1, __ATOMIC_RELAXED) > 0)
-            server::leave_pages_open(int(true)).note(), LockedPages()->has_several_threads = true;
-        if (is_guarded(nullptr, SIZE_MAX)) (note_result(arguments), ...);
-        LockedPages pages;
-        guarding = pages->has_several_threads ? AFTER_NONE : pages->guarding;
-        had_closed_any = !pages->ranges.empty();
-        pages->open_all();
+            server::leave_pages_open(int(true)).note();
+        if ((had_closed_any = has_closed_any)) {
+            (note_result(arguments), ...);
+            LockedPages()->open_all(), has_closed_any = false;
+        }
         has_asked_after_call = false;
     }
     ~OpenPages() {
@@ -77,7 +75,6 @@ struct OpenPages {
             is_closing = true;
             guarding = (Guarding)server::close_pages((void*)scratch).ask();
             is_closing = false;
-            LockedPages()->guarding = guarding;
         } else if (had_closed_any || has_asked_after_call) {
             server::leave_pages_open(int(false)).note();
         }

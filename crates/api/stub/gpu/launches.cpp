@@ -26,11 +26,12 @@ Request describe_for_rehearsal(const Launch& launch, cudaEvent_t restarted) {
                             launch.stream, launch.is_cooperative, launch.bytes());
 }
 
-// Equal for launches of one kernel that have the same shape and arguments.
-std::string describe(const Launch& launch) {
-    std::string bytes = launch.arguments;
-    bytes.append((const char*)&launch.grid, sizeof(dim3)).append((const char*)&launch.block, sizeof(dim3));
-    return bytes.append((const char*)&launch.shared, sizeof launch.shared);
+// Whether two launches of one kernel have the same shape and arguments.
+bool is_alike(const Launch& a, const Launch& b) {
+    auto shape = [](const Launch& it) {
+        return std::tie(it.grid.x, it.grid.y, it.grid.z, it.block.x, it.block.y, it.block.z, it.shared);
+    };
+    return shape(a) == shape(b) && a.arguments == b.arguments;
 }
 
 // `began` is when the program asked for the launch.
@@ -46,8 +47,8 @@ template <class Real> cudaError_t watch_launch(const char* function, const Launc
             pthread_equal(recording.thread, pthread_self()) && began - recording.time < Launches::JUST_NOW;
         auto& history = launches->histories[{launch_site, launch.kernel}];
         asks =
-            history.verdict == ASK_ALWAYS || (history.verdict == ASK_IF_CHANGED && history.launch != describe(launch));
-        asks = asks && launches->function_of(launch.kernel) && channel >= 0 && launches->captures == 0 &&
+            history.verdict == ASK_ALWAYS || (history.verdict == ASK_IF_CHANGED && !is_alike(*history.launch, launch));
+        asks = asks && launches->function_of(launch.kernel) && channel >= 0 && captures == 0 &&
                (is_debugged || (!launches->is_timing && (!recording.event || can_restart)));
         if (!can_restart) recording = {};
         launches->worked(), launches->calls += asks;
@@ -60,7 +61,7 @@ template <class Real> cudaError_t watch_launch(const char* function, const Launc
         if (verdict == DO_NOT_LAUNCH) return has_proven_fault = true, cudaSuccess;
         LockedLaunches launches;
         auto& history = launches->histories[{launch_site, launch.kernel}];
-        history.verdict = verdict, history.launch = describe(launch);
+        history.verdict = verdict, history.launch = launch;
     }
 
     Span span(launch.stream, launch_site);
