@@ -153,10 +153,9 @@ def check_rows(rounds: int) -> Iterator[Row]:
     with start(WARPBOOK) as kernel:
         kernel.run(block(TILED) + "let a = DeviceBuffer::<f32>::zeros(1 << 14)?;")
         kernel.run("let mut c = DeviceBuffer::<f32>::zeros(1 << 14)?;")
-        # After an event has been recorded nothing is rehearsed, and all else is checked as before.
-        cells = [launches, f"Event::new()?.record()?;\n{launches}"]
+        cells = [f":check auto\n{launches}", f":check off\n{launches}"]
         rehearsed, bare = interleave(rounds, lambda _: kernel.run(cells[0]), lambda _: kernel.run(cells[1]))
-        yield Row("what `:check auto` adds when it spends its whole budget", "", rehearsed - bare)
+        yield Row("what `:check auto` adds to `:check off` when it spends its whole budget", "", rehearsed - bare)
 
 
 def trace_rows(rounds: int) -> Iterator[Row]:

@@ -16,24 +16,26 @@ struct Checklist {
     problems: usize,
 }
 
+/// A reader that has gone, as `head` does, changes nothing in the exit status.
+fn print_line(line: &str) {
+    let _ = super::batch::print(&format!("{line}\n"));
+}
+
+fn print_row(what: &str, found: Result<String, String>, if_missing: &str) {
+    let (status, text) = found.map_or_else(|why| (if_missing, why), |text| ("ok", text));
+    print_line(&format!("{status:8} {what:14} {text}"));
+}
+
 impl Checklist {
     /// Something without which cells cannot run.
     fn need(&mut self, what: &str, found: Result<String, String>) {
         self.problems += usize::from(found.is_err());
-        println!(
-            "{:8} {what:14} {}",
-            if found.is_ok() { "ok" } else { "PROBLEM" },
-            found.unwrap_or_else(|why| why)
-        );
+        print_row(what, found, "PROBLEM");
     }
 
     /// Something that can be done without.
     fn want(&self, what: &str, found: Result<String, String>) {
-        println!(
-            "{:8} {what:14} {}",
-            if found.is_ok() { "ok" } else { "note" },
-            found.unwrap_or_else(|why| why)
-        );
+        print_row(what, found, "note");
     }
 
     fn restrictions(&self, restrictions: &Restrictions) {
@@ -168,7 +170,7 @@ impl Checklist {
 }
 
 pub fn run() -> ExitCode {
-    println!("warpbook {}", env!("CARGO_PKG_VERSION"));
+    print_line(concat!("warpbook ", env!("CARGO_PKG_VERSION")));
     let mut checklist = Checklist::default();
     let toolkit = Toolkit::find(installation::prefix().as_deref());
     checklist.device(toolkit.as_ref().ok());

@@ -37,6 +37,8 @@ pub struct GpuGuards {
     pub fresh: Option<DeviceAddress>,
     /// The managed allocations that have been closed to the host since they were made.
     untouched: Vec<(DeviceAddress, u64)>,
+    /// Allocations that no followed call has made. They may be the GPU's own memory, or a part of the program's stack.
+    pub unseen: Ranges,
     spent: u64,
     /// Set if several threads call CUDA, or if the driver closes managed memory by itself, as on Windows.
     pub is_impossible: bool,
@@ -44,7 +46,8 @@ pub struct GpuGuards {
 
 impl Follower {
     fn pages_to_close(&self) -> Closed {
-        let [unwritable, mut untouchable] = used_pages(&self.context);
+        let unseen = pages(&self.guards.unseen);
+        let [unwritable, mut untouchable] = used_pages(&self.context).map(|used| used.without(&unseen));
         for &allocation in &self.guards.untouched {
             untouchable.extend(pages(&Ranges::of(allocation)).iter());
         }

@@ -60,6 +60,7 @@ impl Follower {
             {
                 // Managed memory is the kind whose contents the host may have written unseen.
                 self.allocated(start, bytes, AllocationKind::Managed);
+                self.guards.unseen.insert(start..start + bytes);
             }
         }
     }
