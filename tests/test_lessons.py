@@ -106,6 +106,13 @@ def test_lesson_has_its_number_and_two_exercises(lesson):
     assert text.count("```rust exercise=") >= 2
 
 
+@each_lesson
+def test_code_fits_a_window_of_1280_pixels(lesson):
+    shown = [cell for cell in read(ROOT / "notebooks", lesson)["cells"] if cell["cell_type"] == "code"]
+    lines = [line for cell in shown for line in "".join(cell["source"]).splitlines()]
+    assert [line for line in lines if len(line) > 106] == []
+
+
 def test_every_notebook_has_a_source():
     notebooks = sorted(path.stem for path in (ROOT / "notebooks").glob("*.ipynb"))
     assert notebooks == sorted(path.stem for path in PAGES + SOURCES)

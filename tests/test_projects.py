@@ -49,6 +49,12 @@ def test_make_rebuilds_when_a_header_changes(project):
     assert "nvcc -MMD" in printed and "main.cu" in printed and "x[8]" in printed
 
 
+@pytest.mark.skipif(DEVICE != "gpu", reason="it needs two devices")
+def test_a_program_on_the_other_device_says_so(kernel, project):
+    result = kernel.run(f"!cd {project} && warpbook exec --device sim -- sh -c 'nvcc main.cu && ./a.out'")
+    assert "last 49" in result.stdout and "This program runs on the simulator." in result.shown
+
+
 def test_a_cmake_project(project):
     (project / "CMakeLists.txt").write_text(
         "cmake_minimum_required(VERSION 3.20)\nproject(squares LANGUAGES CXX CUDA)\n"

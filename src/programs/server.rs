@@ -39,6 +39,10 @@ impl Surroundings {
 /// The answer to each is the bytes of input, which only `Input` has any of.
 #[derive(Serialize, Deserialize)]
 pub enum Message {
+    /// The first of all. A program's device need not be the notebook's.
+    Started {
+        is_simulator: bool,
+    },
     Notice(Box<Notice>),
     Input,
 }
@@ -118,18 +122,19 @@ pub fn run(Arguments { protocol, device, toolkit, executable, libraries }: Argum
     anyhow::ensure!(protocol == PROTOCOL, "another version of warpbook built this program. Build it again");
     let surroundings = Surroundings::inherited();
     let arena = std::io::stdout().as_fd().try_clone_to_owned()?;
+    let check = surroundings.as_ref().map(|it| it.check).unwrap_or_default();
+    let kernel = surroundings.and_then(|it| UnixStream::connect(it.socket).ok());
+    let mut relay = Relay { sources: Sources::default(), kernel, toolkit: toolkit.clone() };
+    let is_simulator = device == "sim";
+    relay.ask(&Message::Started { is_simulator });
     warpbook_api::serve(warpbook_api::Options {
         channel: std::io::stdin().as_fd().try_clone_to_owned()?.into(),
-        arena: (device == "sim").then(|| arena.into()),
-        check: surroundings.as_ref().map(|it| it.check).unwrap_or_default(),
+        arena: is_simulator.then(|| arena.into()),
+        check,
         executable,
-        toolkit: toolkit.clone(),
+        toolkit,
         library_folder: libraries.unwrap_or_default(),
-        listener: Box::new(Relay {
-            sources: Sources::default(),
-            kernel: surroundings.and_then(|it| UnixStream::connect(it.socket).ok()),
-            toolkit,
-        }),
+        listener: Box::new(relay),
     });
     Ok(())
 }

@@ -43,14 +43,19 @@ impl Session {
 
     pub(super) fn serve_programs(&mut self) {
         while let Ok((socket, _)) = self.programs.listener.accept() {
-            if let Ok(properties) = self.open_device() {
-                self.announce_device(&properties);
-            }
             self.programs.servers.push((socket, Vec::new()));
         }
         let mut servers = std::mem::take(&mut self.programs.servers);
         servers.retain_mut(|(socket, unread)| self.serve_program(socket, unread).unwrap_or(false));
         self.programs.servers = servers;
+    }
+
+    fn announce_program(&mut self, is_simulator: bool) {
+        match self.open_device() {
+            Ok(properties) if properties.is_simulator == is_simulator => self.announce_device(&properties),
+            _ if is_simulator => self.output.note("This program runs on the simulator."),
+            _ => self.output.note("This program runs on the GPU."),
+        }
     }
 
     /// Returns whether the server is still there.
@@ -62,6 +67,7 @@ impl Session {
         while let Some(message) = wire::take(unread)? {
             let mut input = Vec::new();
             match message {
+                Message::Started { is_simulator } => self.announce_program(is_simulator),
                 Message::Input => input = self.read_input(),
                 Message::Notice(notice) => {
                     self.programs.trace.take_if(|_| matches!(*notice, warpbook_api::Notice::Trace(_)));

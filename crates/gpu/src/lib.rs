@@ -37,7 +37,7 @@ pub struct GpuOptions {
     pub toolkit_version: Option<Version>,
     /// `libcudadevrt.a`, which relocatable modules are linked with.
     pub device_runtime: Option<PathBuf>,
-    /// Holds cuBLAS and its kin, if they are installed.
+    /// Holds cuBLAS and NVIDIA's other libraries, if they are installed.
     pub library_folder: Option<PathBuf>,
     /// The start and size of the host memory that bulk copies pass through.
     pub staging: (*mut u8, usize),

@@ -79,7 +79,7 @@ fn greatest_common_divisor(a: u64, b: u64) -> u64 {
 
 /// Every block of a grid, from block 0, in an order whose every beginning is spread evenly over the grid.
 ///
-/// It steps along each axis by an irrational share of its length: the golden ratio, or its kin for more axes.
+/// It steps along each axis by an irrational share of its length: the golden ratio, or a like number for more axes.
 pub(crate) fn spread(grid: Dim3) -> impl Iterator<Item = u64> {
     const SHARES: [&[f64]; 4] = [&[], &[0.618034], &[0.754878, 0.569840], &[0.819173, 0.671044, 0.549700]];
     let sides: Vec<u64> =

@@ -14,7 +14,7 @@ use warpbook_model::footprint::Ranges;
 /// Each untouched range costs a system call in every call of the runtime.
 const MOST_UNTOUCHED: usize = 32;
 
-/// The values of `cudaMemAttachGlobal` and its kin.
+/// The values of `cudaMemAttachGlobal` and the other flags of its group.
 pub const ATTACH_GLOBAL: u32 = 1;
 pub const ATTACH_HOST: u32 = 2;
 const ATTACH_SINGLE: u32 = 4;

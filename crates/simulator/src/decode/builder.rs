@@ -363,7 +363,7 @@ impl<'m> Builder<'_, 'm> {
         value
     }
 
-    /// The flag that `add.cc` and its kin pass on.
+    /// The carry flag, which instructions such as `add.cc` set.
     pub fn carry(&mut self) -> Value {
         let carry = self.carry.unwrap_or_else(|| self.fresh(1));
         *self.carry.insert(carry)

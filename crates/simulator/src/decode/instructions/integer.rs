@@ -168,7 +168,8 @@ pub fn multiply(b: &mut Builder) -> Lowered {
     b.vector(lane_loop.following(rule), Arithmetic, to, &from)
 }
 
-/// `add.cc`, `addc` and their kin. As in the hardware, the flag of a subtraction is set when there is no borrow.
+/// `add.cc`, `addc` and the other instructions with a carry.
+/// As in the hardware, the flag of a subtraction is set when there is no borrow.
 pub fn with_carry(b: &mut Builder) -> Lowered {
     b.allow(&["cc", "lo", "hi"])?;
     let [of] = b.types()?;
