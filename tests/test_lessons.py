@@ -108,7 +108,8 @@ def test_lesson_has_its_number_and_two_exercises(lesson):
 
 @each_lesson
 def test_code_fits_a_window_of_1280_pixels(lesson):
-    shown = [cell for cell in read(ROOT / "notebooks", lesson)["cells"] if cell["cell_type"] == "code"]
+    code = [cell for cell in read(ROOT / "notebooks", lesson)["cells"] if cell["cell_type"] == "code"]
+    shown = [cell for cell in code if not cell["metadata"].get("jupyter", {}).get("source_hidden")]
     lines = [line for cell in shown for line in "".join(cell["source"]).splitlines()]
     assert [line for line in lines if len(line) > 106] == []
 
